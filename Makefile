@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header
+
+.PHONY: run test check bench lock
+
+run: .venv/runtime.done
+	$(BIN)/sparsetd serve
+
+test: .venv/dev.done
+	$(BIN)/pytest -q
+
+check: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: | .venv/dev.done
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+
+.venv/runtime.done: requirements/runtime.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sparsetd needs Python 3.11 or later; try: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --require-hashes -r $<
+	$(PIP) --no-deps --editable .
+	touch $@
+
+.venv/dev.done: requirements/dev.txt .venv/runtime.done
+	$(PIP) --require-hashes -r $<
+	touch $@

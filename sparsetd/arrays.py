@@ -1,0 +1,49 @@
+"""Array types, and the helpers that treat dense and sparse matrices alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array of any real type, or a SciPy CSR array."""
+
+EPSILON = float(np.finfo(float).eps)
+
+
+def row_slices(n: int, width: int, cells: int = 1 << 17) -> Iterator[slice]:
+    """Cover `n` rows in pieces of about `cells` entries, so that temporaries stay small."""
+    step = max(1, cells // max(width, 1))
+    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+
+def stored_width(matrix: Matrix) -> int:
+    """How many entries a row holds in memory, on average."""
+    return int(-(-matrix.size // matrix.shape[0]))
+
+
+def dense(matrix: Matrix) -> Floats:
+    """`matrix` as a float64 array, without a copy if it is one already."""
+    return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=float)
+
+
+def submatrix(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
+    """`matrix[np.ix_(rows, columns)]` of a contiguous array, several times faster."""
+    if len(columns) * 8 < len(rows):
+        return np.asarray(matrix.take(rows[:, None] * matrix.shape[1] + columns))
+    return matrix.take(rows, axis=0).take(columns, axis=1)
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1/x, with 0 for 0."""
+    result = np.zeros(np.shape(values))
+    np.divide(1.0, values, out=result, where=values != 0)
+    return result

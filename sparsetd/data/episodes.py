@@ -1,0 +1,129 @@
+"""Which rows belong to one episode, within a batch and across batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd.arrays import Array, Indices, Mask, Matrix, row_slices, stored_width
+from sparsetd.errors import InputError
+
+if TYPE_CHECKING:
+    from sparsetd.data.transitions import Transitions
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """The episodes of one batch, numbered through the whole dataset in order of appearance."""
+
+    number: Indices
+    """The episode of each row."""
+    starts: Indices
+    """The first row of each episode that begins in this batch."""
+    ends: Indices
+    """The last row so far of each episode that has rows in this batch."""
+    ids: Array
+    """The user's id for each of `ends`; empty if the batch came without ids."""
+    total: int
+    """The number of episodes in this batch and all before it."""
+
+    @classmethod
+    def loose(cls, n: int) -> Episodes:
+        rows = np.arange(n)
+        return cls(rows, rows, rows, rows[:0], n)
+
+
+def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | None) -> Episodes:
+    """Group rows by id or, without ids, while each next state is the following row's state."""
+    if ids is None:
+        breaks = terminated[:-1] | ~_follows(phi, phi_next)
+    else:
+        breaks = ids[1:] != ids[:-1]
+    begins = np.concatenate([[True], breaks])
+    starts = np.flatnonzero(begins)
+    ends = np.append(starts[1:], len(begins)) - 1
+    number = np.cumsum(begins) - 1
+    if ids is None:
+        return Episodes(number, starts, ends, np.empty(0, int), len(starts))
+
+    _, first_run, episode_of_run = np.unique(ids[starts], return_index=True, return_inverse=True)
+    if len(first_run) < len(starts):  # The rows of several episodes are interleaved.
+        episode_of_run = np.argsort(np.argsort(first_run))[episode_of_run]
+        last = np.zeros(len(first_run), int)
+        np.maximum.at(last, episode_of_run, ends)
+        number, starts, ends = episode_of_run[number], starts[np.sort(first_run)], last
+    stops = np.flatnonzero(terminated)
+    if len(early := stops[ends[number[stops]] != stops]):
+        row = early[0]
+        raise InputError(
+            f"episode {str(ids[row])[:80]} is terminated at row {row} but goes on at row "
+            f"{ends[number[row]]}; correct terminated, or give the later rows an id of their own."
+        )
+    return Episodes(number, starts, ends, ids[ends], len(starts))
+
+
+def continue_episodes(episodes: Episodes, phi: Matrix, earlier: Sequence[Transitions]) -> Episodes:
+    """Renumber a batch's episodes to follow `earlier`, joining those that pick up an open one.
+
+    An episode picks up the last one of its id (without ids: the last row uploaded) if that was
+    not terminated and stopped at the very state where this one starts.
+    """
+    if not earlier:
+        return episodes
+    numbers = np.full(episodes.total, -1)
+    unmatched = np.arange(episodes.total)
+    for index in reversed(range(len(earlier))):
+        before = earlier[index]
+        if len(episodes.ids):
+            found, theirs = _shared_ids(episodes.ids[unmatched], before.episodes.ids)
+            ours, rows = unmatched[found], before.episodes.ends[theirs]
+            unmatched = np.delete(unmatched, found)
+        else:
+            ours, rows, unmatched = unmatched[:1], np.array([before.n - 1]), unmatched[:0]
+        for part in row_slices(len(ours), stored_width(phi)):
+            last, local = rows[part], ours[part]
+            same = _equal_rows(before.phi_next[last], phi[episodes.starts[local]])
+            joined = same & ~before.terminated[last]
+            numbers[local[joined]] = before.episodes.number[last[joined]]
+        if not len(unmatched):
+            break
+    new, known = numbers < 0, earlier[-1].episodes.total
+    total = known + int(new.sum())
+    numbers[new] = np.arange(known, total)
+    return replace(
+        episodes, number=numbers[episodes.number], starts=episodes.starts[new], total=total
+    )
+
+
+def _shared_ids(ours: Array, theirs: Array) -> tuple[Indices, Indices]:
+    if (ours.dtype.kind == "U") != (theirs.dtype.kind == "U"):
+        ours, theirs = ours.astype(str), theirs.astype(str)
+    _, in_ours, in_theirs = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+    return in_ours, in_theirs
+
+
+def _follows(phi: Matrix, phi_next: Matrix) -> Mask:
+    """For each row but the last, whether its next state is the following row's state."""
+    follows = np.empty(phi.shape[0] - 1, bool)
+    if sp.issparse(phi) and one_entry_a_row(phi) and one_entry_a_row(phi_next):
+        np.equal(phi_next.indices[:-1], phi.indices[1:], out=follows)
+        return np.asarray(follows & (phi_next.data[:-1] == phi.data[1:]))
+    for rows in row_slices(len(follows), stored_width(phi)):
+        follows[rows] = _equal_rows(phi_next[rows], phi[rows.start + 1 : rows.stop + 1])
+    return follows
+
+
+def one_entry_a_row(matrix: Matrix) -> bool:
+    """Whether a CSR matrix is one-hot, perhaps with other values than 1."""
+    return bool(matrix.nnz == matrix.shape[0] and (matrix.indptr[1:] > matrix.indptr[:-1]).all())
+
+
+def _equal_rows(left: Matrix, right: Matrix) -> Mask:
+    if sp.issparse(left) or sp.issparse(right):
+        unequal = sp.csr_array(left, dtype=float) != sp.csr_array(right, dtype=float)
+        return np.asarray(np.diff(unequal.indptr) == 0)
+    return np.asarray((left == right).all(axis=1))

@@ -1,0 +1,106 @@
+"""The options of a fit, with their defaults and checks. The service builds its request on these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from sparsetd.errors import InputError
+
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Strength = Annotated[float, Field(ge=0, le=1e250, allow_inf_nan=False)]
+Delta = Annotated[float, Field(ge=1e-12, lt=1, allow_inf_nan=False)]
+
+
+class FitOptions(BaseModel):
+    """How to fit. `None` leaves a choice to the fit, whose `settings` then record it."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, validate_by_name=True, serialize_by_alias=True
+    )
+
+    gamma: Share = Field(description="The discount. 1 needs episodes that terminate.")
+    method: Literal["lstd", "lasso_td", "elastic_net_td"] = "elastic_net_td"
+    lambda_: Strength | Literal["theory"] | None = Field(
+        None,
+        alias="lambda",
+        description='The strength of the penalty on a summed loss, or "theory" for the theorem\'s.',
+    )
+    alpha: Share | None = Field(None, description="The share of the penalty that is L1.")
+    relax: Share | None = Field(
+        None, description="How far to move the weights toward LSTD on the selected features."
+    )
+    standardize: bool = Field(
+        True, description="Penalise in standard deviations, and leave a constant column free."
+    )
+    features: list[str | int] | None = Field(
+        None, min_length=1, description="Fit on these columns only, by name or index."
+    )
+    ignore: list[str | int] | None = Field(None, description="Fit without these columns.")
+    n_batches: int | None = Field(None, ge=1, description="Fit on the first so many batches.")
+    solver: Literal["auto", "admm"] = "auto"
+    delta: Delta = Field(0.05, description="Bounds and intervals hold with probability 1 − delta.")
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    @classmethod
+    def parse(cls, **options: Any) -> Self:
+        """Check keyword arguments, which may be NumPy values, raising `InputError`."""
+        plain = {
+            name: value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+            for name, value in options.items()
+        }
+        try:
+            return cls.model_validate(plain)
+        except ValidationError as error:
+            raise InputError(describe_errors(error.errors())) from None
+
+    @field_validator("lambda_", mode="wrap")
+    @classmethod
+    def _one_message_for_lambda(cls, value: Any, validate: Any) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError('use a finite number of at least 0, or "theory"') from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.method == "lstd" and (self.lambda_ or self.relax):
+            raise ValueError(
+                "lstd has no penalty, so it takes neither lambda nor relax; "
+                "leave them out or use elastic_net_td"
+            )
+        if self.method != "lstd" and self.lambda_ is None:
+            raise ValueError(f"lambda is required for {self.method}")
+        if self.method == "lasso_td" and self.alpha not in (None, 1):
+            raise ValueError("lasso_td means alpha = 1; leave alpha out or use elastic_net_td")
+        if self.lambda_ == "theory" and self.relax:
+            raise ValueError('the theorem does not cover relax; leave it out with lambda "theory"')
+        if self.lambda_ == "theory" and self.gamma == 1:
+            raise ValueError('lambda "theory" is infinite at gamma = 1; give lambda as a number')
+        return self
+
+
+def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's first few errors as sentences that name the place but never echo the input."""
+    sentences: list[str] = []
+    for error in errors:
+        path = [part for part in error["loc"] if part not in ("body", "query", "path")]
+        names = [str(part)[:80] for part in path if isinstance(part, str)][:1]
+        indices = [part for part in path if isinstance(part, int)]
+        position = ", ".join(
+            f"{word} {i}" for word, i in zip(("row", "column"), indices, strict=False)
+        )
+        place = " ".join([*names, position]).strip()
+        message = {
+            "extra_forbidden": "unknown field; remove it or check its spelling",
+            "missing": "this field is required",
+        }.get(error["type"], str(error["msg"]).removeprefix("Value error, "))
+        sentence = f"{place}: {message}." if place else f"{message}."
+        if sentence not in sentences:
+            sentences.append(sentence)
+        if len(sentences) == 4:
+            break
+    return " ".join(sentences)

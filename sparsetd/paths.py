@@ -1,0 +1,84 @@
+"""`td_path`: the published equation for a list of λ, with nothing around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparsetd.arrays import Floats
+from sparsetd.data import checks
+from sparsetd.data.columns import Columns
+from sparsetd.data.summary import is_sparse
+from sparsetd.data.transitions import Transitions
+from sparsetd.errors import InputError
+from sparsetd.estimators import no_lstd_solution, no_penalised_solution
+from sparsetd.options import FitOptions
+from sparsetd.problem import require_termination
+from sparsetd.solvers.lstd import solve_lstd
+from sparsetd.solvers.path import PathSolver
+from sparsetd.systems.base import System
+from sparsetd.systems.frame import Frame
+from sparsetd.systems.sparse import SparseSystem
+from sparsetd.systems.wide import WideSystem
+
+
+@dataclass(frozen=True)
+class TdPath:
+    """The λ that were solved, in the order given, each with its weights and certificate."""
+
+    lambdas: Floats
+    weights: Floats
+    kkt_residuals: Floats
+    stopped: str | None
+    """Why smaller λ are missing; None if every λ was solved."""
+
+
+def td_path(
+    phi: Any,
+    phi_next: Any,
+    rewards: Any,
+    *,
+    gamma: float,
+    alpha: float,
+    lambdas: Any,
+    terminated: Any = None,
+) -> TdPath:
+    """Solve the unstandardized Elastic-Net-TD fixed point from the largest λ downward."""
+    options = FitOptions.parse(gamma=gamma, alpha=alpha, lambda_=0)
+    lambdas = checks.number_column("lambdas", np.ravel(lambdas), np.size(lambdas))
+    if not len(lambdas) or lambdas.min() < 0:
+        raise InputError("lambdas needs one or more numbers, each at least 0.")
+    batch = Transitions.checked(phi, phi_next, rewards, terminated, loose=True)
+    require_termination(options.gamma, int(batch.terminated.sum()))
+
+    system = _published_system(batch, options.gamma)
+    solver, wanted = PathSolver(system, float(alpha)), np.unique(lambdas[lambdas > 0])[::-1]
+    solved = {solution.lam: solution for solution in solver.solve(wanted.tolist())}
+    stopped = None
+    if len(solved) < len(wanted):
+        stopped = no_penalised_solution(solver, wanted[len(solved)])
+    elif lambdas.min() == 0:
+        if (lstd := solve_lstd(system)).certified:
+            solved[0] = lstd
+        else:
+            stopped = no_lstd_solution(lstd, options.gamma)
+    found = [solved[lam] for lam in lambdas if lam in solved]
+    return TdPath(
+        np.array([solution.lam for solution in found]),
+        system.frame.weights(np.array([solution.x for solution in found]).reshape(-1, batch.k)),
+        np.array([solution.residual for solution in found]),
+        stopped,
+    )
+
+
+def _published_system(batch: Transitions, gamma: float) -> System:
+    reward_norm = float(np.linalg.norm(batch.rewards))
+    if isinstance(batch.phi, np.ndarray):
+        squares = np.einsum("ij,ij->j", batch.phi, batch.phi, dtype=float)
+    else:
+        squares = Columns.of(batch.phi, np.zeros(batch.k)).squares
+    frame = Frame.published(np.sqrt(squares), reward_norm)
+    sparse = is_sparse(batch.n, batch.k, batch.phi.size)
+    return (SparseSystem if sparse else WideSystem)([batch], frame, gamma)

@@ -1,0 +1,89 @@
+"""A dataset and fit options joined: the columns in use, and the TD system that suits the data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd.arrays import Mask
+from sparsetd.data.summary import Summary
+from sparsetd.data.transitions import Transitions
+from sparsetd.errors import InputError
+from sparsetd.options import FitOptions
+from sparsetd.systems.base import System
+from sparsetd.systems.frame import Frame
+from sparsetd.systems.sparse import SparseSystem
+from sparsetd.systems.tall import TallSystem
+from sparsetd.systems.wide import WideSystem
+
+
+@dataclass(frozen=True)
+class Problem:
+    batches: Sequence[Transitions]
+    summary: Summary
+    names: Sequence[str]
+    options: FitOptions
+
+    @functools.cached_property
+    def used(self) -> Mask:
+        return used_columns(self.options, self.names)
+
+    @functools.cached_property
+    def system(self) -> System:
+        """The system in the coordinates where the penalty applies."""
+        return self._build(self.options.standardize)
+
+    @functools.cached_property
+    def centred_system(self) -> System:
+        """The best conditioned system for LSTD, which leaves a constant free by itself."""
+        if self.options.standardize or not (self.summary.features.constant & self.used).any():
+            return self.system
+        return self._build(standardize=True)
+
+    def _build(self, standardize: bool) -> System:
+        summary, gamma = self.summary, self.options.gamma
+        frame = Frame.of(summary, standardize, self.used)
+        if summary.moments:
+            return TallSystem(summary.moments, summary.features.origin, frame, gamma)
+        return (SparseSystem if summary.sparse else WideSystem)(self.batches, frame, gamma)
+
+
+def require_termination(gamma: float, n_terminated: int) -> None:
+    if gamma == 1 and not n_terminated:
+        raise InputError(
+            "gamma is 1 but no row is terminated, so the values are not defined; "
+            "mark the rows that end an episode in terminated, or use a gamma below 1."
+        )
+
+
+def used_columns(options: FitOptions, names: Sequence[str]) -> Mask:
+    """The columns that `features` and `ignore` leave."""
+    used = np.full(len(names), options.features is None)
+    if options.features is None and not options.ignore:
+        return used
+    index = {name: j for j, name in enumerate(names)}
+    for field, columns, wanted in (
+        ("features", options.features, True),
+        ("ignore", options.ignore, False),
+    ):
+        for column in columns or ():
+            j = index.get(column, -1) if isinstance(column, str) else column
+            if not 0 <= j < len(names):
+                raise InputError(
+                    f"{field} lists {str(column)[:80]!r}, which is not a column; use one of the "
+                    f"dataset's feature_names or an index below {len(names)}."
+                )
+            used[j] = wanted
+    if not used.any():
+        raise InputError("features and ignore leave no column to fit on; keep at least one.")
+    return used
+
+
+def count_batches(options: FitOptions, available: int) -> int:
+    """How many of the dataset's batches the fit sees."""
+    if options.n_batches and options.n_batches > available:
+        raise InputError(f"n_batches is {options.n_batches} but the dataset has only {available}.")
+    return options.n_batches or available

@@ -1,0 +1,1 @@
+"""The TD system Ax = b, with one implementation for each shape of data."""

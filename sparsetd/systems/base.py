@@ -1,0 +1,62 @@
+"""What a solver may ask of the data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from sparsetd.arrays import Floats, Indices
+from sparsetd.systems.frame import Frame
+from sparsetd.systems.linear import Root, lu_solver, solve_singular
+
+Solve: TypeAlias = Callable[[Floats], Floats]
+
+
+class System(ABC):
+    """A = XᵀD and b = XᵀR, where X is Φ and D is Φ − γΦ′ in the coordinates of `frame`."""
+
+    b: Floats
+    block_limit: int
+    """The most columns for which a dense block of A is the best way to solve."""
+
+    def __init__(self, frame: Frame, n: int, gamma: float) -> None:
+        self.frame, self.n, self.gamma = frame, n, gamma
+        self.symmetric = gamma == 0
+
+    @abstractmethod
+    def product(self, x: Floats) -> Floats:
+        """A·x, of a vector or of each row of a matrix."""
+
+    @abstractmethod
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        """A dense block of A."""
+
+    @abstractmethod
+    def gram(self, columns: Indices) -> Floats:
+        """A dense block of XᵀX."""
+
+    @abstractmethod
+    def norm(self, x: Floats) -> float:
+        """‖Xx‖."""
+
+    def factor(self, columns: Indices, ridge: Floats) -> Solve:
+        """A solver of (A + diag(ridge))·x = r on `columns`, good enough to refine with."""
+        return lu_solver(self.block(columns, columns) + np.diag(ridge))
+
+    def root(self, columns: Indices) -> Root:
+        """Solve Ax = b on `columns`: the limit of a vanishing ridge where A is singular."""
+        metric = self.frame.metric[columns]
+        return solve_singular(self.block(columns, columns), self.b[columns], metric)
+
+    def spectrum(self, columns: Indices) -> Floats | None:
+        """The rising eigenvalues of ΦᵀΦ as the penalty sees Φ; None where they cost too much."""
+        gram, stretch = self.gram(columns), self.frame.stretch[columns]
+        if len(self.frame.constants):  # Sparse columns are not centred yet.
+            at = int(np.searchsorted(columns, self.frame.constants[0]))
+            means = np.where(columns == columns[at], 0, gram[at])
+            gram = gram - np.outer(means, means)
+            gram[at], gram[:, at], gram[at, at] = 0, 0, 1
+        return np.linalg.eigvalsh(gram * stretch * stretch[:, None])

@@ -1,0 +1,121 @@
+"""The system of sparse data, which stays sparse: large blocks are solved by iteration."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd.arrays import Floats, Indices, Matrix, dense
+from sparsetd.data.episodes import one_entry_a_row
+from sparsetd.data.transitions import Transitions
+from sparsetd.systems.base import Solve, System
+from sparsetd.systems.frame import Frame
+from sparsetd.systems.iterative import IterativeSolver
+from sparsetd.systems.linear import Root
+
+_DIRECT_LIMIT = 2000
+"""Up to this many columns LSTD is solved densely, which also finds the dependent columns."""
+
+_MAX_ENTRIES = 30_000_000
+"""A is left as the product of its two factors if it could have more entries than this."""
+
+
+class SparseSystem(System):
+    block_limit = 1000
+
+    def __init__(self, batches: Sequence[Transitions], frame: Frame, gamma: float) -> None:
+        batches = list(batches)
+        rewards = np.concatenate([batch.rewards for batch in batches])
+        super().__init__(frame, len(rewards), gamma)
+        now = _stack([batch.phi for batch in batches])
+        following = _stack([batch.phi_next for batch in batches])
+        terminated = np.concatenate([batch.terminated for batch in batches])
+        if terminated.any():
+            following = sp.diags_array(1.0 - terminated) @ following
+        self._now, following = _centre(now, frame), _centre(following, frame)
+        self._scaling = sp.diags_array(frame.scale)
+        self.b = frame.scale * (rewards @ self._now) / frame.reward_norm
+        self._one_hot = one_entry_a_row(self._now)
+        self._factors = self._multiply(following)
+
+    def product(self, x: Floats) -> Floats:
+        result = x.T
+        for factor in reversed(self._factors):
+            result = factor @ result
+        return result.T
+
+    def norm(self, x: Floats) -> float:
+        return float(np.linalg.norm(self._now @ (self.frame.scale * x)))
+
+    def block(self, rows: Indices, columns: Indices) -> Floats:
+        return dense(functools.reduce(lambda a, b: a @ b, self._restrict(rows, columns)))
+
+    def gram(self, columns: Indices) -> Floats:
+        part = self._now[:, columns] @ sp.diags_array(self.frame.scale[columns])
+        return dense(part.T @ part)
+
+    def factor(self, columns: Indices, ridge: Floats) -> Solve:
+        return functools.partial(
+            IterativeSolver(self._restrict(columns, columns), ridge).solve, reduction=1e-3
+        )
+
+    def root(self, columns: Indices) -> Root:
+        if len(columns) <= _DIRECT_LIMIT:
+            return super().root(columns)
+        solver = IterativeSolver(self._restrict(columns, columns), np.zeros(len(columns)))
+        return Root(solver.solve_fully(self.b[columns]), len(columns) if self._one_hot else None)
+
+    def spectrum(self, columns: Indices) -> Floats | None:
+        if self._one_hot and not len(self.frame.constants):
+            return np.sort(self.frame.stretch[columns] ** 2)  # Its columns are orthonormal.
+        return super().spectrum(columns) if len(columns) <= _DIRECT_LIMIT else None
+
+    def _multiply(self, following: Matrix) -> list[Matrix]:
+        """A, as one sparse matrix or as two whose product it is."""
+        now, k, scale = self._now, len(self.b), self.frame.scale
+        if self._one_hot:  # Each row of Φ′ lands in one row of A, and XᵀX is diagonal.
+            rows, values = now.indices, now.data
+            diagonal = np.bincount(rows, values * values, k)
+            if not one_entry_a_row(following):
+                counts = np.diff(following.indptr)
+                rows, values = np.repeat(rows, counts), np.repeat(values, counts)
+            cross = sp.csr_array((values * following.data, (rows, following.indices)), (k, k))
+            matrix = sp.diags_array(diagonal, format="csr") - self.gamma * cross
+        else:
+            drift = now - self.gamma * following
+            entries = np.diff(now.indptr).astype(float) @ np.diff(drift.indptr)
+            if min(entries, k * k) > _MAX_ENTRIES:
+                return [sp.csr_array(self._scaling @ now.T), sp.csc_array(drift @ self._scaling)]
+            matrix = sp.csr_array(now.T) @ drift
+        matrix.data *= scale[matrix.indices] * np.repeat(scale, np.diff(matrix.indptr))
+        return [matrix]
+
+    def _restrict(self, rows: Indices, columns: Indices) -> list[Matrix]:
+        factors = list(self._factors)
+        if not (rows is columns and len(rows) == len(self.b) and (np.diff(rows) == 1).all()):
+            factors[0] = factors[0][rows]
+            factors[-1] = factors[-1][:, columns]
+        return factors
+
+
+def _stack(matrices: list[Matrix]) -> Matrix:
+    parts = [sp.csr_array(matrix, dtype=float) for matrix in matrices]
+    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+
+
+def _centre(matrix: Matrix, frame: Frame) -> Matrix:
+    """Subtract the frame's shift, and make its first constant column stand for them all."""
+    if not len(frame.constants):
+        return matrix
+    constant = dense(matrix[:, frame.constants]) @ frame.constant_reader
+    constant[np.abs(constant - 1) < 1e-14] = 1  # Rounding here would be multiplied by the shift.
+    others = np.ones(len(frame.shift))
+    others[frame.constants] = 0
+    offsets = -frame.shift
+    offsets[frame.constants[0]] = frame.levels[0]
+    return matrix @ sp.diags_array(others) + sp.csr_array(constant[:, None]) @ sp.csr_array(
+        [offsets]
+    )

@@ -1,0 +1,43 @@
+"""Threads for passes over the rows.
+
+A pass alternates element-wise work, which NumPy runs on one core, with small matrix products.
+Giving each core its own rows and a one-thread BLAS keeps all of them busy throughout.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# The BLAS thread count belongs to the whole process, so one caller at a time may change it.
+_in_use = threading.Lock()
+
+
+@functools.cache
+def blas() -> Any:
+    """The loaded BLAS libraries. Finding them takes milliseconds, so it is done once."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """The number of threads that the caller has allowed BLAS."""
+    return min((int(library.num_threads) for library in blas().lib_controllers), default=1)
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`map` on as many threads as BLAS may use."""
+    if len(items) < 2 or (count := thread_count()) < 2 or not _in_use.acquire(blocking=False):
+        return [function(item) for item in items]
+    try:
+        with blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+            return list(pool.map(function, items))
+    finally:
+        _in_use.release()

@@ -1,0 +1,133 @@
+"""The published finite-sample bounds, as functions of δ and of what a fit measured.
+
+Each bounds ‖v − f_ŵ‖_n by an approximation term that cannot be observed plus the estimation error
+computed here.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The sizes that both theorems start from."""
+
+    n: int
+    k: int
+    gamma: float
+    r_max: float
+    feature_max: float
+    """L, the largest |φ_j| in the coordinates where the penalty applies."""
+
+    @property
+    def v_max(self) -> float:
+        return self.r_max / (1 - self.gamma) if self.gamma < 1 else math.inf
+
+    def confidence(self, delta: float) -> float:
+        """√(2·log(2k/δ)/n)."""
+        return math.sqrt(2 * math.log(2 * self.k / delta) / self.n)
+
+    def prescribed_lambda(self, delta: float) -> float:
+        """The λ that the proof of Theorem 3.1 needs, for a summed loss."""
+        noise = 2 * self.confidence(delta) + 1 / self.n
+        return self.n * 2 * self.gamma * self.v_max * self.feature_max * noise
+
+
+@dataclass(frozen=True)
+class Comparator:
+    """The weights w that Theorem 3.1 compares the fit with."""
+
+    source: str
+    l1_norm: float
+    l2_norm: float
+    distance: float
+    """‖f_w − f_ŵ‖_n."""
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """The ingredients of a fit's bound: Theorem 3.1 if λ > 0, else the LSTD theorem."""
+
+    scale: Scale
+    lam: float
+    alpha: float
+    relax: float
+    one_trajectory: bool
+    free_constant: bool
+    nu: float | None = None
+    comparator: Comparator | None = None
+    reason: str | None = None
+    """Why there is no figure."""
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Theorem:
+        """The inverse of `dataclasses.asdict`."""
+        comparator = fields["comparator"] and Comparator(**fields["comparator"])
+        return cls(**{**fields, "scale": Scale(**fields["scale"]), "comparator": comparator})
+
+    def estimation_error(self, delta: float) -> float | None:
+        scale = self.scale
+        n, gamma, confidence = scale.n, scale.gamma, scale.confidence(delta)
+        size = gamma * scale.v_max * scale.feature_max
+        if self.nu is not None:
+            return size / (1 - gamma) * math.sqrt(scale.k / self.nu) * (2 * confidence + 1 / n)
+        if (w := self.comparator) is not None:
+            norm = math.hypot(
+                math.sqrt((2 * self.alpha + 1) * w.l1_norm), math.sqrt(1 - self.alpha) * w.l2_norm
+            )
+            rate = math.sqrt(confidence) + 1 / math.sqrt(2 * n)
+            return math.sqrt(4 * size) * rate * norm / (1 - gamma)
+        return None
+
+    def report(self, delta: float) -> dict[str, Any]:
+        """The bound at level 1 − δ, with its ingredients and the standing of its assumptions."""
+        scale, error = self.scale, self.estimation_error(delta)
+        finite = scale.gamma < 1
+        return {
+            "name": "elastic_net_td_theorem_3_1" if self.lam else "lstd_theorem_1",
+            "estimation_error": error,
+            "reason": self.reason,
+            "vacuous": None if error is None else error >= scale.v_max,
+            "assumptions": self._assumptions(delta),
+            "n": scale.n,
+            "k": scale.k,
+            "gamma": scale.gamma,
+            "r_max": scale.r_max,
+            "v_max": scale.v_max if finite else None,
+            "feature_max": scale.feature_max,
+            "nu": self.nu,
+            "prescribed_lambda": scale.prescribed_lambda(delta) if finite and self.lam else None,
+            "comparator": self.comparator and vars(self.comparator),
+        }
+
+    def _assumptions(self, delta: float) -> list[dict[str, Any]]:
+        discounted = self.scale.gamma < 1
+        checks: list[tuple[str, bool | None, str]] = [
+            ("discounted", discounted, "gamma is below 1."),
+            (
+                "one_trajectory",
+                self.one_trajectory,
+                "The rows form one trajectory whose last phi_next is 0.",
+            ),
+            ("state_reward", None, "The reward is a function of the state. Data cannot show this."),
+        ]
+        if self.lam:
+            prescribed = self.scale.prescribed_lambda(delta) if discounted else math.inf
+            checks += [
+                ("alpha_at_least_half", self.alpha >= 0.5, "alpha is at least 0.5."),
+                (
+                    "prescribed_lambda",
+                    math.isclose(self.lam, prescribed),
+                    "lambda is the theorem's for this delta.",
+                ),
+                ("no_relax", not self.relax, "The weights are not relaxed."),
+                (
+                    "all_penalised",
+                    not self.free_constant,
+                    "No constant is left free of the penalty.",
+                ),
+            ]
+        return [{"name": name, "holds": holds, "statement": text} for name, holds, text in checks]
