@@ -1,0 +1,1 @@
+"""The record in SQL, and the transition arrays in files beside it."""

@@ -1,0 +1,119 @@
+"""The store of transition arrays: a folder for each dataset, an immutable file for each batch."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd.arrays import Array, Matrix
+from sparsetd.data.episodes import Episodes
+from sparsetd.data.transitions import Transitions
+from storage.bundle import read_bundle, sync_folder, write_bundle
+
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
+_EPISODE_PARTS = ("number", "starts", "ends", "ids")
+CACHE_FILE = "summary.cache"
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """A batch whose file is safely on disk, for the database to record."""
+
+    file: str
+    digest: str
+    n_transitions: int
+    n_features: int
+    n_terminated: int
+    total_episodes: int
+
+
+@dataclass(frozen=True)
+class ArrayStore:
+    root: Path
+
+    @property
+    def incoming(self) -> Path:
+        """Where uploads wait to be checked."""
+        return self.root / "incoming"
+
+    def cache_path(self, dataset_id: str) -> Path:
+        return self.root / dataset_id / CACHE_FILE
+
+    def write(self, dataset_id: str, batch: Transitions) -> StoredBatch:
+        folder, file = self.root / dataset_id, f"{uuid.uuid4().hex}.batch"
+        folder.mkdir(exist_ok=True)
+        digest = write_bundle(folder / file, _to_arrays(batch))
+        sync_folder(folder)
+        sync_folder(self.root)
+        n_terminated = int(np.count_nonzero(batch.terminated))
+        return StoredBatch(file, digest, batch.n, batch.k, n_terminated, batch.episodes.total)
+
+    def batches(self, dataset_id: str, files: Sequence[str]) -> Sequence[Transitions]:
+        return _Batches([self.root / dataset_id / file for file in files])
+
+    def delete(self, dataset_id: str) -> None:
+        shutil.rmtree(self.root / dataset_id, ignore_errors=True)
+
+    def keep_only(self, dataset_id: str, files: Collection[str]) -> None:
+        """Remove what an interrupted upload left in a dataset's folder."""
+        if not files:
+            self.delete(dataset_id)
+        for path in (self.root / dataset_id).glob("*"):
+            if path.suffix in (".batch", ".partial") and path.name not in files:
+                path.unlink(missing_ok=True)
+
+    def sweep(self, recorded: Mapping[str, Collection[str]]) -> None:
+        """Remove all that the database does not record. Nothing else may be running."""
+        for folder in self.root.glob("*/"):
+            if folder == self.incoming or folder.name.startswith("ds_"):
+                self.keep_only(folder.name, recorded.get(folder.name, ()))
+        self.incoming.mkdir(parents=True)
+
+
+class _Batches(Sequence[Transitions]):
+    """Maps each file only when it is asked for, so a cached fit opens none."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Batches(self._paths[index])
+        arrays = read_bundle(self._paths[index])
+        episodes: dict[str, Any] = {part: arrays[f"episode_{part}"] for part in _EPISODE_PARTS}
+        return Transitions(
+            _matrix(arrays, "phi"),
+            _matrix(arrays, "phi_next"),
+            arrays["rewards"],
+            arrays["terminated"],
+            Episodes(**episodes, total=int(arrays["episode_total"])),
+        )
+
+
+def _to_arrays(batch: Transitions) -> dict[str, Array]:
+    arrays: dict[str, Any] = {"rewards": batch.rewards, "terminated": batch.terminated}
+    for name, matrix in ("phi", batch.phi), ("phi_next", batch.phi_next):
+        if sp.issparse(matrix):
+            arrays |= {f"{name}_{part}": getattr(matrix, part) for part in _CSR_PARTS}
+        else:
+            arrays[name] = matrix
+    arrays |= {f"episode_{part}": getattr(batch.episodes, part) for part in _EPISODE_PARTS}
+    arrays["episode_total"] = batch.episodes.total
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def _matrix(arrays: Mapping[str, Array], name: str) -> Matrix:
+    if name in arrays:
+        return arrays[name]
+    data, indices, indptr, shape = (arrays[f"{name}_{part}"] for part in _CSR_PARTS)
+    return sp.csr_array((data, indices, indptr), shape=tuple(shape.tolist()))

@@ -1,0 +1,143 @@
+"""The record of datasets and their batches."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections import defaultdict
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import xxhash
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from storage.arrays import StoredBatch
+from storage.database import Database, Page
+from storage.errors import ConflictError, NotFoundError
+from storage.tables import batches, datasets, models
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    id: str
+    name: str | None
+    created_at: float
+    n_features: int
+    n_batches: int
+    n_transitions: int
+    n_episodes: int
+    n_terminated: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class BatchRecord:
+    file: str
+    n_terminated: int
+
+
+@dataclass(frozen=True)
+class DatasetRecord(DatasetSummary):
+    feature_names: list[str] | None
+    """None if the user named no features."""
+    batches: list[BatchRecord]
+
+    @property
+    def files(self) -> list[str]:
+        return [batch.file for batch in self.batches]
+
+
+_SUMMARY_FIELDS = [field.name for field in fields(DatasetSummary)]
+
+
+def new_dataset_id() -> str:
+    return f"ds_{secrets.token_hex(10)}"
+
+
+class Datasets:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(
+        self, dataset_id: str, name: str | None, feature_names: list[str] | None, batch: StoredBatch
+    ) -> DatasetRecord:
+        row = {"id": dataset_id, "name": name, "created_at": time.time(), "digest": ""}
+        counts = dict.fromkeys(("n_batches", "n_transitions", "n_episodes", "n_terminated"), 0)
+        columns = {"n_features": batch.n_features, "feature_names": feature_names}
+        with self._database.write() as connection:
+            connection.execute(insert(datasets), row | counts | columns)
+            return _append(connection, dataset_id, batch)
+
+    def append(self, dataset_id: str, batch: StoredBatch) -> DatasetRecord:
+        with self._database.write() as connection:
+            return _append(connection, dataset_id, batch)
+
+    def get(self, dataset_id: str) -> DatasetRecord:
+        with self._database.read() as connection:
+            return read_dataset(connection, dataset_id)
+
+    def page(self, limit: int, cursor: int | None) -> Page[DatasetSummary]:
+        query = select(*(datasets.c[name] for name in ["sequence", *_SUMMARY_FIELDS]))
+        page = self._database.page(query, limit, cursor)
+        return Page([DatasetSummary(**_summary(row)) for row in page.items], page.next_cursor)
+
+    def delete(self, dataset_id: str) -> None:
+        unfinished = select(models.c.id).where(
+            models.c.dataset_id == dataset_id, models.c.status.in_(("queued", "running"))
+        )
+        with self._database.write() as connection:
+            if model_id := connection.scalar(unfinished.limit(1)):
+                raise ConflictError(
+                    f"Model {model_id} is still being fitted on this dataset; "
+                    f"wait for it, or POST /models/{model_id}/cancel."
+                )
+            if not connection.execute(delete(datasets).where(datasets.c.id == dataset_id)).rowcount:
+                raise NotFoundError("dataset", dataset_id)
+
+    def files(self, dataset_id: str | None = None) -> dict[str, set[str]]:
+        """The recorded batch files of one dataset, or of all."""
+        query, found = select(batches.c.dataset_id, batches.c.file), defaultdict(set)
+        with self._database.read() as connection:
+            for owner, file in connection.execute(
+                query.where(batches.c.dataset_id == dataset_id) if dataset_id else query
+            ):
+                found[owner].add(file)
+        return found
+
+
+def read_dataset(connection: Connection, dataset_id: str) -> DatasetRecord:
+    row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
+    if row is None:
+        raise NotFoundError("dataset", dataset_id)
+    query = select(batches.c.file, batches.c.n_terminated).where(batches.c.dataset_id == dataset_id)
+    parts = [BatchRecord(*part) for part in connection.execute(query.order_by(batches.c.position))]
+    return DatasetRecord(**_summary(row), feature_names=row.feature_names, batches=parts)
+
+
+def _summary(row: Row[Any]) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in _SUMMARY_FIELDS}
+
+
+def _append(connection: Connection, dataset_id: str, batch: StoredBatch) -> DatasetRecord:
+    before = read_dataset(connection, dataset_id)
+    connection.execute(
+        insert(batches),
+        {
+            "dataset_id": dataset_id,
+            "position": before.n_batches,
+            "file": batch.file,
+            "digest": batch.digest,
+            "n_transitions": batch.n_transitions,
+            "n_terminated": batch.n_terminated,
+        },
+    )
+    totals: dict[str, Any] = {
+        "n_batches": before.n_batches + 1,
+        "n_transitions": before.n_transitions + batch.n_transitions,
+        "n_terminated": before.n_terminated + batch.n_terminated,
+        "n_episodes": batch.total_episodes,
+        "digest": xxhash.xxh3_128_hexdigest((before.digest + batch.digest).encode()),
+    }
+    connection.execute(update(datasets).where(datasets.c.id == dataset_id), totals)
+    parts = [*before.batches, BatchRecord(batch.file, batch.n_terminated)]
+    return replace(before, batches=parts, **totals)

@@ -1,0 +1,132 @@
+"""The life of a fit, from queued to finished. The `models` table is the queue."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from sparsetd import Model
+from storage.database import Database
+from storage.datasets import DatasetRecord, read_dataset
+from storage.errors import ConflictError
+from storage.models import UNFINISHED, ModelRecord, insert_details, read_model, summary_columns
+from storage.tables import models
+
+MAX_INTERRUPTIONS = 3
+
+_OLDEST = (
+    select(models.c.id).where(models.c.status == "queued").order_by(models.c.sequence).limit(1)
+)
+_CLAIM = (
+    update(models)
+    .where(models.c.id == _OLDEST.scalar_subquery())
+    .values(status="running", attempt=models.c.attempt + 1)
+    .returning(models.c.id, models.c.attempt, models.c.settings, models.c.dataset_id)
+)
+_CURRENT = update(models).where(
+    models.c.id == bindparam("claimed_id"),
+    models.c.attempt == bindparam("claimed_attempt"),
+    models.c.status == "running",
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One attempt at a fit. What it reports counts only while it is the current one."""
+
+    model_id: str
+    attempt: int
+    settings: dict[str, Any]
+    dataset: DatasetRecord
+
+
+class Queue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, dataset_id: str, settings: dict[str, Any]) -> str:
+        model_id = f"m_{secrets.token_hex(10)}"
+        row = {"id": model_id, "dataset_id": dataset_id, "settings": settings, "status": "queued"}
+        start = {
+            "progress": 0,
+            "attempt": 0,
+            "interruptions": 0,
+            "diagnostics": [],
+            "created_at": time.time(),
+        }
+        with self._database.write() as connection:
+            read_dataset(connection, dataset_id)  # It may have been deleted since it was checked.
+            connection.execute(insert(models), row | start)
+        return model_id
+
+    def claim(self) -> Claim | None:
+        with self._database.write() as connection:
+            if (row := connection.execute(_CLAIM).first()) is None:
+                return None
+            return Claim(
+                row.id, row.attempt, row.settings, read_dataset(connection, row.dataset_id)
+            )
+
+    def is_current(self, claim: Claim) -> bool:
+        query = select(models.c.attempt).where(
+            models.c.id == claim.model_id, models.c.status == "running"
+        )
+        with self._database.read() as connection:
+            return bool(connection.scalar(query) == claim.attempt)
+
+    def report(self, claim: Claim, progress: float) -> None:
+        with self._database.write() as connection:
+            _update(connection, claim, progress=progress)
+
+    def succeed(self, claim: Claim, model: Model) -> None:
+        done = {"status": "succeeded", "progress": 1, "finished_at": time.time()}
+        with self._database.write() as connection:
+            if _update(connection, claim, **done, **summary_columns(model)):
+                insert_details(connection, claim.model_id, model)
+
+    def fail(self, claim: Claim, reason: str) -> None:
+        with self._database.write() as connection:
+            _update(connection, claim, status="failed", error=reason, finished_at=time.time())
+
+    def release(self, claim: Claim) -> None:
+        """Put a fit back, for the server's next start."""
+        with self._database.write() as connection:
+            _update(connection, claim, status="queued", progress=0)
+
+    def cancel(self, model_id: str) -> ModelRecord:
+        unfinished = update(models).where(models.c.id == model_id, models.c.status.in_(UNFINISHED))
+        with self._database.write() as connection:
+            connection.execute(unfinished, {"status": "cancelled", "finished_at": time.time()})
+            record = read_model(connection, model_id)
+        if record.status != "cancelled":
+            raise ConflictError(
+                f"Model {model_id} has already {record.status}, so there is nothing to cancel; "
+                f"DELETE /models/{model_id} removes it."
+            )
+        return record
+
+    def recover(self) -> None:
+        """Queue again the fits that were running when the server died, up to a point."""
+        running = update(models).where(models.c.status == "running")
+        reason = (
+            f"The server died {MAX_INTERRUPTIONS} times during this fit; it may need more memory."
+        )
+        with self._database.write() as connection:
+            connection.execute(
+                running.where(models.c.interruptions + 1 >= MAX_INTERRUPTIONS),
+                {"status": "failed", "error": reason, "finished_at": time.time()},
+            )
+            connection.execute(
+                running.values(
+                    status="queued", progress=0, interruptions=models.c.interruptions + 1
+                )
+            )
+
+
+def _update(connection: Connection, claim: Claim, **values: Any) -> bool:
+    key = {"claimed_id": claim.model_id, "claimed_attempt": claim.attempt}
+    return bool(connection.execute(_CURRENT, key | values).rowcount)

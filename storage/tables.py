@@ -1,0 +1,114 @@
+"""The tables as they are today. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _owner(table: str) -> Column[str]:
+    return Column(
+        f"{table[:-1]}_id",
+        String(40),
+        ForeignKey(f"{table}.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("id", String(40), nullable=False, unique=True),
+    Column("name", Text),
+    Column("created_at", Double, nullable=False),
+    Column("n_features", Integer, nullable=False),
+    Column("n_batches", Integer, nullable=False),
+    Column("n_transitions", BigInteger, nullable=False),
+    Column("n_episodes", BigInteger, nullable=False),
+    Column("n_terminated", BigInteger, nullable=False),
+    Column("digest", String(32), nullable=False),
+    Column("feature_names", JSON(none_as_null=True)),
+    sqlite_autoincrement=True,
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    _owner("datasets"),
+    Column("position", Integer, primary_key=True),
+    Column("file", String(64), nullable=False),
+    Column("digest", String(32), nullable=False),
+    Column("n_transitions", BigInteger, nullable=False),
+    Column("n_terminated", BigInteger, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("sequence", Integer, primary_key=True),
+    Column("id", String(40), nullable=False, unique=True),
+    # No foreign key: a model outlives its dataset.
+    Column("dataset_id", String(40), nullable=False, index=True),
+    Column("status", String(16), nullable=False, index=True),
+    Column("progress", Double, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("interruptions", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Column("settings", JSON, nullable=False),
+    Column("error", Text),
+    Column("n_selected", Integer),
+    Column("kkt_residual", Double),
+    Column("diagnostics", JSON, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+model_arrays = Table(
+    "model_arrays",
+    metadata,
+    _owner("models"),
+    Column("name", String(64), primary_key=True),
+    Column("npy", LargeBinary, nullable=False),
+)
+
+selected_features = Table(
+    "selected_features",
+    metadata,
+    _owner("models"),
+    Column("rank", Integer, primary_key=True),
+    Column("index", Integer, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("weight", Double, nullable=False),
+    Column("importance", Double, nullable=False),
+)
+
+bounds = Table(
+    "bounds",
+    metadata,
+    _owner("models"),
+    Column("kind", String(16), primary_key=True),
+    Column("delta", Double, nullable=False),
+    Column("estimation_error", Double),
+    Column("vacuous", Boolean),
+    Column("ingredients", JSON, nullable=False),
+)
