@@ -1,0 +1,48 @@
+"""What several resources share."""
+
+from __future__ import annotations
+
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat
+
+Item = TypeVar("Item")
+
+# Stopping at the first bad entry keeps a million wrong numbers from making a million errors.
+Numbers = Annotated[list[StrictFloat], Field(fail_fast=True)]
+Rows = Annotated[list[Numbers], Field(fail_fast=True)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Response(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class PageQuery(Request):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: int | None = Field(None, ge=0, lt=2**63, description="The last page's `next_cursor`.")
+
+
+class Page(Response, Generic[Item]):
+    """Newest first. `next_cursor` is null on the last page."""
+
+    items: list[Item]
+    next_cursor: str | None
+
+
+class Problem(Response):
+    """An error, as RFC 9457 has it. `detail` names the cause and the remedy."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    model_id: str | None = Field(None, description="The model whose fit failed.")
+
+
+class Health(Response):
+    status: str
+    version: str

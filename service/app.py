@@ -1,0 +1,40 @@
+"""The FastAPI application."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from service.context import Context
+from service.guard import BrowserGuard
+from service.problems import PROBLEM_RESPONSES, handle_errors
+from service.routes import datasets, health, models, queries, values
+from service.settings import Settings
+from storage.store import Store
+
+
+def create_app(settings: Settings, store: Store) -> FastAPI:
+    """An application that serves `store`, and closes it when it stops."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with closing(store), closing(Context(settings, store)) as app.state.context:
+            yield
+
+    app = FastAPI(
+        title="sparsetd",
+        summary="Value functions from logged transitions: LSTD, Lasso-TD and Elastic-Net-TD.",
+        version=version("sparsetd"),
+        lifespan=lifespan,
+        redoc_url=None,
+        responses=PROBLEM_RESPONSES,
+    )
+    # Routes are tried in order, and value queries are the ones that must be quick.
+    for module in (values, datasets, models, queries, health):
+        app.include_router(module.router)
+    handle_errors(app)
+    app.add_middleware(BrowserGuard, allowed_hosts=f"{settings.allowed_hosts},{settings.host}")
+    return app

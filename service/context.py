@@ -1,0 +1,35 @@
+"""The parts of a running server that routes use."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from service.functions import FunctionCache
+from service.jobs.fits import FitRunner
+from service.jobs.pool import WorkerPool
+from service.jobs.uploads import Uploads
+from service.settings import Settings
+from storage.store import Store
+
+
+class Context:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self._pool = WorkerPool()
+        self.uploads = Uploads(store, self._pool, settings)
+        self.fits = FitRunner(store, self._pool, settings.workers)
+        self.functions = FunctionCache(store.models)
+
+    def close(self) -> None:
+        self.fits.close()
+        self._pool.close()
+
+
+async def context_of(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Service = Annotated[Context, Depends(context_of)]

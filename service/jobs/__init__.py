@@ -1,0 +1,1 @@
+"""Uploads and fits, run in worker processes."""

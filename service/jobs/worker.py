@@ -1,0 +1,66 @@
+"""A worker process: it runs the calls that its parent sends, and dies with it."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import time
+import traceback
+from typing import Any, BinaryIO
+
+from service.jobs import tasks
+from sparsetd.threads import blas, thread_count
+
+_PROGRESS_INTERVAL = 0.25
+
+
+def main() -> None:
+    # Whatever a library prints must not land among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(calls,), daemon=True).start()
+    cores = thread_count()
+    _send(replies, "result", None)
+    while True:
+        task, arguments, share = calls.get()
+        with blas().limit(limits=max(1, cores // share)):
+            _run(replies, task, arguments)
+        del task, arguments
+
+
+def _receive(calls: queue.SimpleQueue[Any]) -> None:
+    try:
+        while True:
+            calls.put(pickle.load(sys.stdin.buffer))
+    finally:  # The pipe closes when the parent dies, however it dies.
+        os._exit(0)
+
+
+def _run(replies: BinaryIO, task: Any, arguments: tuple[Any, ...]) -> None:
+    last = time.monotonic()
+
+    def progress(done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last > _PROGRESS_INTERVAL:
+            last = time.monotonic()
+            _send(replies, "progress", done)
+
+    try:
+        _send(replies, "result", task(*arguments, progress))
+    except tasks.EXPECTED_ERRORS as error:
+        _send(replies, "error", MemoryError() if isinstance(error, MemoryError) else error)
+    except Exception:
+        _send(replies, "error", RuntimeError(traceback.format_exc()))
+
+
+def _send(replies: BinaryIO, kind: str, value: Any) -> None:
+    replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
+    replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Every error as an RFC 9457 problem."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from schemas.common import Problem
+from service.readers.errors import MalformedError, TooLargeError, UnsupportedTypeError
+from sparsetd import InputError
+from sparsetd.options import describe_errors
+from storage.errors import ConflictError, NotFoundError
+
+MEDIA_TYPE = "application/problem+json"
+
+PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "The request cannot be met; `detail` says why.",
+        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+    }
+}
+
+_STATUS: dict[type[Exception], int] = {
+    MalformedError: 400,
+    ClientDisconnect: 400,
+    NotFoundError: 404,
+    ConflictError: 409,
+    TooLargeError: 413,
+    UnsupportedTypeError: 415,
+    InputError: 422,
+}
+
+
+def problem(
+    status: int, detail: str, model_id: str | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, model_id=model_id)
+    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (*_STATUS, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(request: Request, error: Exception) -> Response:
+    if type(error) in _STATUS:
+        return problem(_STATUS[type(error)], str(error))
+    if isinstance(error, RequestValidationError):
+        return problem(422, describe_errors(error.errors()))
+    if isinstance(error, HTTPException):
+        detail = (
+            f"{error.detail}: {request.method} {request.url.path[:200]}; /docs lists the routes."
+        )
+        return problem(error.status_code, detail, headers=error.headers)
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return problem(507, "The server's disk is full; nothing was stored. Free some space.")
+    return problem(500, "The server failed on this request; its log has the cause.")

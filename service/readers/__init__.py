@@ -1,0 +1,1 @@
+"""Request bodies into arrays, one reader for each format."""

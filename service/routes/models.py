@@ -1,0 +1,72 @@
+"""Starting, watching, cancelling and deleting fits."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from schemas.common import Page
+from schemas.models import FitQuery, FitRequest, Model, ModelsQuery, WaitQuery
+from service.bodies import documented_body, media_type, read_body
+from service.context import Service
+from service.problems import problem
+from service.readers.json import read_json
+from service.readers.media import JSON
+
+router = APIRouter(tags=["models"])
+_MAX_FIT_REQUEST = 16 << 20
+
+
+@router.post(
+    "/fit",
+    status_code=201,
+    response_model=Model,
+    responses={
+        202: {"model": Model, "description": "Not finished yet; `Location` says where to ask."}
+    },
+    openapi_extra=documented_body(FitRequest),
+)
+async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Service) -> Response:
+    """Fit a value function. A fit that fails within `wait` gives 422 with its `model_id`."""
+    media_type(request, (JSON,))
+    body = await read_body(request, _MAX_FIT_REQUEST, "transitions belong in POST /datasets")
+    options = read_json(body, FitRequest)
+    model_id = await run_in_threadpool(service.fits.submit, options.dataset_id, options)
+    record, location = (
+        await service.fits.wait(model_id, query.wait),
+        {"Location": f"/models/{model_id}"},
+    )
+    if record.error:
+        return problem(422, record.error, model_id, location)
+    status = 201 if record.status == "succeeded" else 202
+    return Response(Model.model_validate(record).model_dump_json(), status, location, JSON)
+
+
+@router.get("/models")
+def list_models(query: Annotated[ModelsQuery, Query()], service: Service) -> Page[Model]:
+    page = service.store.models.page(query.limit, query.cursor, query.dataset_id)
+    return Page[Model].model_validate(page)
+
+
+@router.get("/models/{model_id}")
+async def read_model(
+    model_id: str, query: Annotated[WaitQuery, Query()], service: Service
+) -> Model:
+    return Model.model_validate(await service.fits.wait(model_id, query.wait))
+
+
+@router.post("/models/{model_id}/cancel")
+def cancel_fit(model_id: str, service: Service) -> Model:
+    record = service.store.queue.cancel(model_id)
+    service.fits.abandon(model_id)
+    return Model.model_validate(record)
+
+
+@router.delete("/models/{model_id}", status_code=204)
+async def delete_model(model_id: str, service: Service) -> None:
+    """Remove a model, stopping its fit if that is still going."""
+    await run_in_threadpool(service.store.models.delete, model_id)
+    service.functions.forget(model_id)
+    service.fits.abandon(model_id)

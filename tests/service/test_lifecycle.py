@@ -1,0 +1,133 @@
+"""Datasets and fits from creation to deletion, across restarts."""
+
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.support.problems import complete_episodes
+from tests.support.server import COMMAND, Server, detail, expect
+
+SMALL = complete_episodes(100, 10).arrays()
+# ADMM crawls toward a tiny λ on wide data, which keeps a worker busy for many seconds.
+LONG = {"gamma": 0.9, "method": "lasso_td", "lambda_": 1e-4, "solver": "admm"}
+
+
+def start_long_fit(server):
+    dataset = server.upload(complete_episodes(600, 4000).arrays())
+    response = server.ask_fit(dataset, wait=0, **LONG)
+    model = expect(202, response)
+    assert response.headers["location"] == f"/models/{model['id']}"
+    return dataset, until_progress(server, model)
+
+
+def until_progress(server, model):
+    for _ in range(1200):
+        if (model := server.query(model, ""))["progress"]:
+            break
+        time.sleep(0.05)
+    assert model["status"] == "running"
+    assert 0 < model["progress"] < 1
+    return model
+
+
+def workers(server):
+    return psutil.Process(server.process.pid).children()
+
+
+def test_the_api_answers_during_a_fit_and_cancels_it(server):
+    dataset, model = start_long_fit(server)
+    assert "running" in detail(409, server.get(f"/models/{model['id']}/value?phi=1"))
+    assert model["id"] in detail(409, server.delete(f"/datasets/{dataset['id']}"))
+    quick = server.fit(server.upload(SMALL), gamma=0.9, method="lstd")
+
+    before = workers(server)
+    assert expect(200, server.post(f"/models/{model['id']}/cancel"))["status"] == "cancelled"
+    for _ in range(600):
+        if not all(worker.is_running() for worker in before):
+            break
+        time.sleep(0.05)
+    assert sum(not worker.is_running() for worker in before) == 1
+    assert server.query(model, "")["status"] == "cancelled"
+    assert "cancelled" in detail(409, server.get(f"/models/{model['id']}/weights"))
+    assert "succeeded" in detail(409, server.post(f"/models/{quick['id']}/cancel"))
+
+
+def test_a_killed_worker_fails_only_its_own_fit(server):
+    _, model = start_long_fit(server)
+    for worker in workers(server):
+        worker.kill()
+    assert "killed" in server.query(model, "", wait=60)["error"]
+    assert server.fit(server.upload(SMALL), gamma=0.9, method="lstd")["status"] == "succeeded"
+
+
+def test_a_model_outlives_its_dataset(server):
+    before = server.files()
+    dataset = server.upload(SMALL)
+    model = server.fit(dataset, gamma=0.9, lambda_=1)
+    weights = server.weights(model)
+    assert server.files() > before
+    assert server.delete(f"/datasets/{dataset['id']}").status_code == 204
+    assert server.files() == before
+    detail(404, server.get(f"/datasets/{dataset['id']}"))
+    assert server.query(model, "value", phi="1" + ",0" * 9)["value"] == weights[0]
+    assert server.delete(f"/models/{model['id']}").status_code == 204
+    detail(404, server.get(f"/models/{model['id']}/weights"))
+
+
+def test_lists_are_paged_newest_first(server):
+    dataset = server.upload(SMALL | {"name": "paged"})
+    assert server.get("/datasets?limit=1").json()["items"][0]["name"] == "paged"
+    made = [server.fit(dataset, gamma=0.9, lambda_=lam)["id"] for lam in range(5)]
+    seen, params = [], {"dataset_id": dataset["id"], "limit": 2}
+    for _ in range(3):
+        page = expect(200, server.get("/models", params=params))
+        seen += [item["id"] for item in page["items"]]
+        params["cursor"] = page["next_cursor"]
+    assert seen == made[::-1]
+    assert page["next_cursor"] is None
+
+
+def test_everything_is_there_after_the_server_is_killed(tmp_path):
+    (tmp_path / "schemas.py").write_text("raise ImportError('this is the user’s own file')")
+    store, questions = tmp_path / "store", ("", "weights", "features", "bound")
+    with Server(store, cwd=tmp_path, workers=1) as first:
+        dataset = first.upload(SMALL)
+        model = first.fit(dataset, gamma=0.9, lambda_=5)
+        answers = [first.query(model, what) for what in questions]
+        _, interrupted = start_long_fit(first)
+        waiting = expect(202, first.ask_fit(dataset, wait=0, gamma=0.9, lambda_=5))
+        first.upload(SMALL | {"rewards": np.ones(100)}, to=dataset)
+        children = workers(first)
+        first.process.kill()
+        alive = psutil.wait_procs(children, timeout=5)[1]
+        assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+    with closing(sqlite3.connect(store / "sparsetd.sqlite3")) as database:
+        rows = database.execute("select name from selected_features order by rank").fetchall()
+        assert [name for (name,) in rows] == [each["name"] for each in answers[2]["features"]]
+        stored = database.execute("select estimation_error from bounds where kind = 'theorem'")
+        assert stored.fetchall() == [(answers[3]["theorem"]["estimation_error"],)]
+
+    with Server(store) as second:
+        assert [second.query(model, what) for what in questions] == answers
+        assert second.get(f"/datasets/{dataset['id']}").json()["n_batches"] == 2
+        # It sees only the batch that was there when it was asked for.
+        assert second.query(waiting, "", wait=60)["status"] == "succeeded"
+        np.testing.assert_allclose(second.weights(waiting), answers[1]["weights"], atol=1e-12)
+        until_progress(second, interrupted)
+
+
+@pytest.mark.parametrize("clash", ["folder", "port"])
+def test_a_second_server_is_refused(server, tmp_path, clash):
+    port = server.url.rpartition(":")[2] if clash == "port" else "0"
+    folder = server.data_dir if clash == "folder" else tmp_path
+    command = [COMMAND, "serve", "--port", port, "--data-dir", folder]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "choose another" in result.stderr
+    assert "Traceback" not in result.stderr
