@@ -37,7 +37,8 @@ def run_server(options: dict[str, Any]) -> None:
     sys.setswitchinterval(0.0005)
     config = uvicorn.Config(
         create_app(settings, store),
-        access_log=settings.access_log,
+        log_level=settings.log_level,
+        access_log=False,  # A value query carries the state in its URL.
         timeout_graceful_shutdown=5,
         proxy_headers=False,
         server_header=False,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -20,4 +21,4 @@ class Settings(BaseSettings):
     max_upload_size: ByteSize = ByteSize(16 << 30)
     max_json_size: ByteSize = ByteSize(512 << 20)
     max_query_size: ByteSize = ByteSize(256 << 20)
-    access_log: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"

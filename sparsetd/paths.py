@@ -9,8 +9,6 @@ import numpy as np
 
 from sparsetd.arrays import Floats
 from sparsetd.data import checks
-from sparsetd.data.columns import Columns
-from sparsetd.data.summary import is_sparse
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError
 from sparsetd.estimators import no_lstd_solution, no_penalised_solution
@@ -18,10 +16,7 @@ from sparsetd.options import FitOptions
 from sparsetd.problem import require_termination
 from sparsetd.solvers.lstd import solve_lstd
 from sparsetd.solvers.path import PathSolver
-from sparsetd.systems.base import System
-from sparsetd.systems.frame import Frame
-from sparsetd.systems.sparse import SparseSystem
-from sparsetd.systems.wide import WideSystem
+from sparsetd.systems.published import published_system
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ def td_path(
     batch = Transitions.checked(phi, phi_next, rewards, terminated, loose=True)
     require_termination(options.gamma, int(batch.terminated.sum()))
 
-    system = _published_system(batch, options.gamma)
+    system = published_system(batch, options.gamma)
     solver, wanted = PathSolver(system, float(alpha)), np.unique(lambdas[lambdas > 0])[::-1]
     solved = {solution.lam: solution for solution in solver.solve(wanted.tolist())}
     stopped = None
@@ -71,14 +66,3 @@ def td_path(
         np.array([solution.residual for solution in found]),
         stopped,
     )
-
-
-def _published_system(batch: Transitions, gamma: float) -> System:
-    reward_norm = float(np.linalg.norm(batch.rewards))
-    if isinstance(batch.phi, np.ndarray):
-        squares = np.einsum("ij,ij->j", batch.phi, batch.phi, dtype=float)
-    else:
-        squares = Columns.of(batch.phi, np.zeros(batch.k)).squares
-    frame = Frame.published(np.sqrt(squares), reward_norm)
-    sparse = is_sparse(batch.n, batch.k, batch.phi.size)
-    return (SparseSystem if sparse else WideSystem)([batch], frame, gamma)

@@ -47,7 +47,7 @@ class Problem:
         summary, gamma = self.summary, self.options.gamma
         frame = Frame.of(summary, standardize, self.used)
         if summary.moments:
-            return TallSystem(summary.moments, summary.features.origin, frame, gamma)
+            return TallSystem.of(summary.moments, summary.features.origin, frame, gamma)
         return (SparseSystem if summary.sparse else WideSystem)(self.batches, frame, gamma)
 
 

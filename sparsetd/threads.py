@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from sparsetd.arrays import row_slices
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -30,6 +32,14 @@ def blas() -> Any:
 def thread_count() -> int:
     """The number of threads that the caller has allowed BLAS."""
     return min((int(library.num_threads) for library in blas().lib_controllers), default=1)
+
+
+def map_spans(function: Callable[[slice], Result], n: int, k: int) -> list[Result]:
+    """Apply `function` to a few spans that cover the rows of an n × k matrix."""
+    # A fixed split, not one by thread count, gives the same sums on every machine. Products of
+    # many columns keep all cores busy by themselves.
+    pieces = 4 if n * k > 1 << 20 and k <= 512 else 1
+    return thread_map(function, list(row_slices(n, 1, -(-n // pieces))))
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd.arrays import Floats, dense, row_slices
+from sparsetd.arrays import Floats, dense
 from sparsetd.data.columns import Columns, extremes
 from sparsetd.data.transitions import Transitions
-from sparsetd.threads import thread_map
+from sparsetd.threads import map_spans
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,7 @@ class Moments:
 
 def moments_of(batch: Transitions, origin: Floats) -> tuple[Moments, Columns]:
     """A batch's moments and the statistics of Φ, in one pass over its rows."""
-    # A fixed split, not one by thread count, gives the same sums on every machine. Products of
-    # many columns keep all cores busy by themselves.
-    pieces = 4 if batch.n * batch.k > 1 << 20 and batch.k <= 512 else 1
-    spans = list(row_slices(batch.n, 1, -(-batch.n // pieces)))
-    parts = thread_map(functools.partial(_accumulate, batch, origin), spans)
+    parts = map_spans(functools.partial(_accumulate, batch, origin), batch.n, batch.k)
     moments, columns = (functools.reduce(operator.add, each) for each in zip(*parts, strict=True))
     return moments, columns
 

@@ -134,9 +134,10 @@ class PathSolver:
             if before.lam > last.lam:
                 ahead = (last.lam - chunk[-1]) / (before.lam - last.lam)
                 gradient = gradient + min(ahead, 8) * (gradient - before.gradient)
-            score = np.maximum(np.abs(gradient), 0.9 * np.abs(last.gradient)) * self._per_lambda
+            score = np.abs(gradient) * self._per_lambda
             score[space.columns] = 0
-            self._extend(_largest(score, 0.85 * chunk[-1], max(200, 2 * n_active)))
+            expected = min(int(np.count_nonzero(score > chunk[-1])), max(200, 2 * n_active))
+            self._extend(_largest(score, 0.7 * chunk[-1], expected + 15 + n_active // 7))
         return chunk if self._space is space else chunk[:1]
 
     def _extend(self, new: Indices) -> None:
@@ -212,7 +213,7 @@ def _largest(score: Floats, floor: float, most: int) -> Indices:
     columns = np.flatnonzero(score > floor)
     if len(columns) <= most:
         return columns
-    return np.sort(columns[np.argsort(-score[columns], kind="stable")[: max(most, 0)]])
+    return np.sort(columns[np.argpartition(-score[columns], max(most, 0))[: max(most, 0)]])
 
 
 def _extrapolate(before: tuple[float, Floats], last: tuple[float, Floats], lam: float) -> Floats:

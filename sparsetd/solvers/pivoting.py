@@ -50,21 +50,24 @@ def pivot(
     active = x != 0
     bound = l1 * np.sign(x)
     limit = l1 + max(tolerance, 1e-13)
-    fewest, patience, last, n_left, changed = len(x) + 1, _PATIENCE, np.inf, 0, True
+    fewest, patience, last, changed = len(x) + 1, _PATIENCE, np.inf, True
     for _ in range(_MAX_ROUNDS):
-        pull = b - space.product(x)
-        pull -= l2 * x
-        entering = (np.abs(pull) > limit) > active
-        if n_entering := int(np.count_nonzero(entering)):
+        pull = b - space.product(x) - l2 * x
+        entering, leaving = (np.abs(pull) > limit) > active, x * bound < 0
+        n_entering, n_leaving = np.count_nonzero(entering), np.count_nonzero(leaving)
+        if n_entering:
             bound[entering] = np.copysign(l1[entering], pull[entering])
             active |= entering
+        if n_leaving:
+            x[leaving], active[leaving] = 0, False
+            pull = b - space.product(x) - l2 * x
         residual = (pull - bound) * active
-        size = float(np.abs(residual).max(initial=0))
-        if size <= tolerance and not n_entering:
-            return x
-        if swaps := n_entering + n_left:
+        size, swaps = float(np.abs(residual).max(initial=0)), int(n_entering + n_leaving)
+        if swaps:
             fewest, patience = (swaps, _PATIENCE) if swaps < fewest else (fewest, patience - 1)
             changed, last = True, np.inf
+        elif size <= tolerance:
+            return x
         elif size < 0.5 * last:
             last = size
         elif size < 1e-14 * np.linalg.norm(x) or not space.sharpen(l2):
@@ -75,11 +78,8 @@ def pivot(
             return None
         if changed:
             active, changed = space.activate(active, l2), False
+            x *= active
         space.correct(x, residual)
-        kept = (x * bound >= 0) & active
-        if n_left := int(np.count_nonzero(active) - np.count_nonzero(kept)):
-            active = kept
-        x *= active
     return None
 
 
@@ -91,12 +91,14 @@ def pivot_damped(
     The ridge makes every step well posed, so this gets through the ties and nearly dependent
     columns on which plain pivoting cycles.
     """
-    x, damping = start, 0.1
+    x, damping, setbacks = start, 0.1, 0
     for _ in range(steps):
         held = Penalty(penalty.l1, penalty.l2 + damping)
         step = pivot(space, space.b + damping * x, held, x, tolerance / 2)
         if step is None:
-            damping *= 6
+            damping, setbacks = damping * 6, setbacks + 1
+            if setbacks > 4:
+                break
             continue
         if damping * np.abs(step - x).max() <= max(tolerance / 2, 1e-14):
             return step

@@ -13,7 +13,7 @@ from sparsetd.solvers.penalty import Penalty
 from sparsetd.solvers.pivoting import pivot, pivot_damped
 from sparsetd.solvers.workspaces import WorkingSet
 
-FULL_EFFORT = 50_000
+FULL_EFFORT = 140_000
 """Homotopy pivots for one whole path, of the cost that they have on a few hundred columns."""
 
 
@@ -54,9 +54,6 @@ class Rescue:
         while x is None and self.effort > 0:
             attempt += 1
             slack = penalty.l1 * (random.uniform(0.2, 1.8, len(last)) if attempt > 1 else 1)
-            x = (
-                along(empty, slack * reach * 3, 3000)
-                if attempt % 2
-                else along(last, slack * 0.3, 3000)
-            )
+            start, height = (empty, 3 * reach) if attempt % 2 else (last, 0.3)
+            x = along(start, height * slack, 3000 if attempt < 5 else 8000)
         return x

@@ -8,7 +8,7 @@ from sparsetd.arrays import Floats, Indices, Mask
 from sparsetd.solvers.inverse import ActiveInverse
 from sparsetd.systems.base import Solve, System
 
-_RIDGE_BAND = 1.25
+_RIDGE_BAND = 1.2
 """An inverse made for one ridge serves all ridges within this factor of it."""
 
 _SMALL = 48

@@ -97,4 +97,5 @@ class Frame:
         if len(self.constants):
             offset = weights[..., self.constants[0]] * self.levels[0] - weights @ self.shift
             weights[..., self.constants] = np.multiply.outer(offset, self.constant_reader)
-        return weights + 0.0  # No negative zeros.
+        weights += 0.0  # No negative zeros.
+        return weights

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices
+from sparsetd.arrays import Floats, Indices, dense, row_slices
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
 from sparsetd.systems.base import Solve, System
@@ -36,7 +36,7 @@ class WideSystem(System):
         self._discount = gamma * ~np.concatenate([batch.terminated for batch in self._batches])
         self._constant_drift = 1 - self._discount
         if len(frame.constants):
-            following = [_columns(batch.phi_next, frame.constants) for batch in self._batches]
+            following = [dense(batch.phi_next[:, frame.constants]) for batch in self._batches]
             self._constant_drift = 1 - self._discount * (
                 np.vstack(following) @ frame.constant_reader
             )
@@ -215,15 +215,9 @@ class WideSystem(System):
         for batch in self._batches:
             if start < span.stop and span.start < start + batch.n:
                 rows = slice(max(span.start - start, 0), span.stop - start)
-                parts.append(_columns((batch.phi_next if following else batch.phi)[rows], columns))
+                parts.append(dense((batch.phi_next if following else batch.phi)[rows, columns]))
             start += batch.n
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _columns(matrix: Matrix, columns: Indices) -> Floats:
-    if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:
-        return dense(matrix.take(columns, axis=1, mode="clip"))
-    return dense(matrix[:, columns])
 
 
 def _take(kept: Floats, places: Indices) -> Floats:

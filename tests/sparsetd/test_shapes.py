@@ -37,7 +37,7 @@ def test_every_system_is_the_equation_as_defined(seed, standardize, n_constants,
     x, columns, features = rng.standard_normal(8), np.array([0, 3, 5, 6]), phi @ basis
     matrix = features.T @ (drift(p) @ basis)
     for system in (
-        TallSystem(summary.moments, summary.features.origin, frame, 0.8),
+        TallSystem.of(summary.moments, summary.features.origin, frame, 0.8),
         WideSystem(batches, frame, 0.8),
         SparseSystem(batches, frame, 0.8),
     ):

@@ -49,7 +49,7 @@ class Server:
         variables = {f"SPARSETD_{name.upper()}": str(value) for name, value in settings.items()}
         self.process = subprocess.Popen(
             [COMMAND, "serve", "--port", "0", "--data-dir", str(data_dir)],
-            env=os.environ | {"SPARSETD_WORKERS": "2"} | variables,
+            env=os.environ | {"SPARSETD_WORKERS": "2", "SPARSETD_LOG_LEVEL": "warning"} | variables,
             cwd=cwd,
             stdout=subprocess.PIPE,
             text=True,

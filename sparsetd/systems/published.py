@@ -1,0 +1,62 @@
+"""The system of the published equation at one γ, built with the fewest passes over the rows.
+
+It needs no centring and is used once, so it skips the summary that `fit` keeps for later fits.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparsetd.arrays import Floats, dense, row_slices
+from sparsetd.data.columns import Columns
+from sparsetd.data.summary import is_sparse
+from sparsetd.data.transitions import Transitions
+from sparsetd.systems.base import System
+from sparsetd.systems.frame import Frame
+from sparsetd.systems.sparse import SparseSystem
+from sparsetd.systems.tall import TallSystem
+from sparsetd.systems.wide import WideSystem
+from sparsetd.threads import map_spans
+
+
+def published_system(batch: Transitions, gamma: float) -> System:
+    n, k, reward_norm = batch.n, batch.k, float(np.linalg.norm(batch.rewards))
+    sparse = is_sparse(n, k, batch.phi.size)
+    if not sparse and k <= max(200, min(n // 4, 1000)):
+        sums = sum(
+            map_spans(lambda span: _products(batch, gamma, span), n, k), np.zeros((k + 2, k))
+        )
+        frame = Frame.published(np.sqrt(sums[k]), reward_norm)
+        matrix = sums[:k] * frame.scale * frame.scale[:, None]
+        b = sums[k + 1] * frame.scale / frame.reward_norm
+        return TallSystem(frame, n, gamma, matrix, b, lambda: _gram(batch, frame))
+    if isinstance(batch.phi, np.ndarray):
+        squares = np.einsum("ij,ij->j", batch.phi, batch.phi, dtype=float)
+    else:
+        squares = Columns.of(batch.phi, np.zeros(k)).squares
+    frame = Frame.published(np.sqrt(squares), reward_norm)
+    return (SparseSystem if sparse else WideSystem)([batch], frame, gamma)
+
+
+def _products(batch: Transitions, gamma: float, span: slice) -> Floats:
+    """The rows of A, then the columns' sums of squares, then b."""
+    k = batch.k
+    sums = np.zeros((k + 2, k))
+    for part in row_slices(span.stop - span.start, k, max(1 << 16, 4 * k * k)):
+        rows = slice(span.start + part.start, span.start + part.stop)
+        phi = dense(batch.phi[rows])
+        if gamma:
+            drift = dense(batch.phi_next[rows]) * -gamma
+            drift[batch.terminated[rows]] = 0
+            drift += phi
+            sums[:k] += phi.T @ drift
+            sums[k] += np.einsum("ij,ij->j", phi, phi)
+        else:
+            sums[:k] += phi.T @ phi
+            sums[k] = sums.diagonal()
+        sums[k + 1] += batch.rewards[rows] @ phi
+    return sums
+
+
+def _gram(batch: Transitions, frame: Frame) -> Floats:
+    return _products(batch, 0, slice(0, batch.n))[: batch.k] * frame.scale * frame.scale[:, None]
