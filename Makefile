@@ -17,6 +17,10 @@ check: .venv/dev.done
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The two variables would pin OpenBLAS to an older kernel. ONLY="paths scale" runs some sections.
+bench: .venv/dev.done .venv-adelie/done
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+
 lock: | .venv/dev.done
 	$(LOCK) pyproject.toml -o requirements/runtime.txt
 	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
@@ -30,4 +34,9 @@ lock: | .venv/dev.done
 
 .venv/dev.done: requirements/dev.txt .venv/runtime.done
 	$(PIP) --require-hashes -r $<
+	touch $@
+
+.venv-adelie/done:
+	$(PYTHON) -m venv .venv-adelie
+	.venv-adelie/bin/pip install --quiet adelie==1.1.52
 	touch $@

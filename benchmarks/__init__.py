@@ -1,0 +1,1 @@
+"""The product beside its peers. `make bench` runs these; docs/performance.md has the results."""
