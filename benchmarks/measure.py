@@ -1,11 +1,15 @@
 """Timing, memory and tables."""
 
+import multiprocessing
 import statistics
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 
 import psutil
+
+from sparsetd.threads import blas
 
 
 def timed(function, repeats=7):
@@ -61,3 +65,14 @@ def race(work, peer, theirs, ours, target):
     ratio = theirs / ours
     verdict = f"{target:g}×" + ("" if ratio >= target else ", missed")
     row(work, peer, duration(theirs), duration(ours), f"{ratio:.3g}×", verdict)
+
+
+def over_seeds(function, seeds):
+    """`function(seed)` for each seed, on all cores with one BLAS thread each."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=spawn, initializer=_one_thread) as pool:
+        return list(pool.map(function, seeds))
+
+
+def _one_thread():
+    blas().limit(limits=1)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from schemas.common import PageQuery, Request, Response
-from sparsetd import Diagnostic, FitOptions
+from sparsetd import Diagnostic, FitOptions, PolicyValue
 
 MAX_WAIT = 3600
 
@@ -41,5 +41,6 @@ class Model(Response):
     )
     n_selected: int | None
     kkt_residual: float | None = Field(description="The certificate: at most 1e-9 on success.")
+    policy_value: PolicyValue | None
     diagnostics: list[Diagnostic]
     error: str | None = Field(description="Why the fit failed, and what to try.")

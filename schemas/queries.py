@@ -5,6 +5,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from schemas.common import Request, Response, Rows
+from sparsetd import Diagnostic
 from sparsetd.options import Delta
 
 
@@ -14,10 +15,16 @@ class ValuesRequest(Request):
 
 class Value(Response):
     value: float
+    sampling_error: float | None = Field(None, description="If asked for; null if unknown.")
+    diagnostics: list[Diagnostic] = Field(
+        [], description="Present if the state is unlike the data."
+    )
 
 
 class Values(Response):
     values: list[float]
+    sampling_errors: list[float] | None = Field(None, description="If asked for; null if unknown.")
+    diagnostics: list[Diagnostic] = Field([], description="Present if a state is unlike the data.")
 
 
 class Weights(Response):
@@ -29,10 +36,29 @@ class Feature(Response):
     name: str
     weight: float
     importance: float = Field(description="|weight| times the feature's standard deviation.")
+    stability: float | None = Field(description="The share of the folds that selected it.")
 
 
 class Features(Response):
     features: list[Feature]
+
+
+class PathPoint(Response):
+    lambda_: float = Field(alias="lambda")
+    alpha: float
+    relax: float
+    n_selected: int
+    degrees_of_freedom: float
+    score: float | None = Field(description="Lower is better. Null where lambda was given.")
+    chosen: bool
+    indices: list[int] = Field(
+        description="The selected features; the 2,000 most important at most."
+    )
+    weights: list[float] = Field(description="One for each of `indices`.")
+
+
+class Path(Response):
+    path: list[PathPoint]
 
 
 class BoundQuery(Request):
@@ -69,6 +95,16 @@ class TheoremBound(Response):
     comparator: Comparator | None
 
 
+class EmpiricalBound(Response):
+    estimation_error: float | None = Field(
+        description="An upper confidence limit on the RMS distance from LSTD on unlimited data."
+    )
+    reason: str | None = Field(description="Why there is no figure.")
+    distance_to_lstd: float | None
+    lstd_error: float | None = Field(description="The same limit for LSTD on this data.")
+
+
 class Bound(Response):
     delta: float
     theorem: TheoremBound
+    empirical: EmpiricalBound

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd.value import ValueFunction
 from storage.models import Models
 
-_MAX_WEIGHTS = 8_000_000
+_MAX_NUMBERS = 20_000_000
 
 
 class FunctionCache:
@@ -30,7 +30,7 @@ class FunctionCache:
         if deletions == self._deletions and model_id not in self._functions:
             self._functions[model_id] = function
             self._size += _cost(function)
-            while self._size > _MAX_WEIGHTS and len(self._functions) > 1:
+            while self._size > _MAX_NUMBERS and len(self._functions) > 1:
                 self._size -= _cost(self._functions.popitem(last=False)[1])
         return function
 
@@ -41,4 +41,4 @@ class FunctionCache:
 
 
 def _cost(function: ValueFunction) -> int:
-    return len(function.weights) + 100
+    return 3 * len(function.weights) + function.spread.size + 100

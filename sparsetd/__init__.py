@@ -5,6 +5,8 @@ from sparsetd.fitting import fit
 from sparsetd.model import Feature, Model
 from sparsetd.options import FitOptions
 from sparsetd.paths import TdPath, td_path
+from sparsetd.selection.choice import PathPoint
+from sparsetd.trust.policy_value import PolicyValue
 
 __all__ = [
     "Diagnostic",
@@ -13,6 +15,8 @@ __all__ = [
     "FitOptions",
     "InputError",
     "Model",
+    "PathPoint",
+    "PolicyValue",
     "TdPath",
     "fit",
     "td_path",

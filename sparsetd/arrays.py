@@ -35,6 +35,22 @@ def dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix, dtype=float)
 
 
+def stack(matrices: list[Matrix]) -> Matrix:
+    """One matrix above another; sparse if any is."""
+    if len(matrices) == 1:
+        return matrices[0]
+    if not any(map(sp.issparse, matrices)):
+        return np.concatenate(matrices)
+    return sp.vstack([sp.csr_array(matrix, dtype=float) for matrix in matrices], format="csr")
+
+
+def times(matrix: Matrix, weights: Floats) -> Floats:
+    """`matrix @ weights` in float64, without converting all of a dense matrix at once."""
+    if sp.issparse(matrix) or matrix.dtype == float:
+        return np.asarray(matrix @ weights)
+    return np.concatenate([dense(matrix[rows]) @ weights for rows in row_slices(*matrix.shape)])
+
+
 def submatrix(matrix: Floats, rows: Indices, columns: Indices) -> Floats:
     """`matrix[np.ix_(rows, columns)]` of a contiguous array, several times faster."""
     if len(columns) * 8 < len(rows):

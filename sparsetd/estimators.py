@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from sparsetd.arrays import Floats, Indices
 from sparsetd.errors import FitError
 from sparsetd.problem import Problem
 from sparsetd.solvers.admm import solve_admm
-from sparsetd.solvers.lstd import LstdSolution, solve_lstd
+from sparsetd.solvers.lstd import LstdSolution
 from sparsetd.solvers.path import PathSolver
 from sparsetd.solvers.penalty import CERTIFIED
 from sparsetd.solvers.solution import Solution
@@ -29,22 +30,34 @@ class Estimate:
     """The LSTD solution that is all or part of `x`."""
     folded: bool = False
 
-    @property
+    @functools.cached_property
     def weights(self) -> Floats:
         return self.system.frame.weights(self.x)
 
     @property
     def support(self) -> Indices:
-        """The selected columns, with the free constant whatever its weight."""
-        return np.union1d(np.flatnonzero(self.x), self.system.frame.constants[:1])
+        return self.system.frame.support(self.x)
 
 
-def estimate_lstd(problem: Problem) -> Estimate:
+@dataclass(frozen=True)
+class Setting:
+    """A point on the way from LSTD, at λ = 0, to the empty model."""
+
+    lam: float
+    alpha: float
+    relax: float
+
+
+def estimate_at(problem: Problem, setting: Setting, progress: Callable[[float], None]) -> Estimate:
+    return _penalised(problem, setting, progress) if setting.lam else _lstd(problem)
+
+
+def _lstd(problem: Problem) -> Estimate:
     system = problem.centred_system
-    solution = solve_lstd(system)
+    solution = problem.lstd(system)
     if system is not problem.system and solution.rank != len(problem.system.frame.live):
         # Among many solutions the vanishing ridge picks one by the units it is measured in.
-        plain = solve_lstd(problem.system)
+        plain = problem.lstd(problem.system)
         if plain.certified and plain.rank == solution.rank:
             system, solution = problem.system, plain
     if not solution.certified:
@@ -52,9 +65,8 @@ def estimate_lstd(problem: Problem) -> Estimate:
     return Estimate(system, solution.x, solution.residual, solution)
 
 
-def estimate_penalised(
-    problem: Problem, lam: float, alpha: float, relax: float, progress: Callable[[float], None]
-) -> Estimate:
+def _penalised(problem: Problem, setting: Setting, progress: Callable[[float], None]) -> Estimate:
+    lam, alpha, relax = setting.lam, setting.alpha, setting.relax
     system, folded = problem.system, False
     solution: Solution | None
     if problem.options.solver == "admm":
@@ -74,7 +86,7 @@ def estimate_penalised(
     shrunk = Estimate(system, solution.x, solution.residual, folded=folded)
     if not relax:
         return shrunk
-    refit = solve_lstd(system, shrunk.support)
+    refit = problem.lstd(system, shrunk.support)
     if not refit.certified:
         raise FitError(
             f"relax needs LSTD on the {len(refit.columns)} selected features, which has no "

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsetd.arrays import Floats
+from sparsetd.arrays import Floats, Indices
 from sparsetd.data import checks
 from sparsetd.data.summary import summarize
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
-from sparsetd.estimators import estimate_lstd, estimate_penalised
-from sparsetd.model import Feature, Model
+from sparsetd.model import Bounds, Feature, Model
 from sparsetd.options import FitOptions
 from sparsetd.problem import Problem, count_batches, require_termination
+from sparsetd.selection.choice import choose
 from sparsetd.trust.diagnostics import diagnose_fit
-from sparsetd.trust.ingredients import measure_scale, measure_theorem
+from sparsetd.trust.empirical import measure_empirical
+from sparsetd.trust.influence import Influences
+from sparsetd.trust.ingredients import measure_theorem
+from sparsetd.trust.policy_value import measure_policy_value
 from sparsetd.value import ValueFunction
 
 
@@ -46,39 +50,56 @@ def fit(
 def fit_problem(problem: Problem, progress: Callable[[float], None] = lambda done: None) -> Model:
     options = problem.options
     require_termination(options.gamma, problem.summary.n_terminated)
-    alpha = 1.0 if options.method == "lasso_td" else 0.5 if options.alpha is None else options.alpha
-    relax = options.relax or 0.0
-    if options.lambda_ == "theory":
-        lam = measure_scale(problem).prescribed_lambda(options.delta)
-    else:
-        lam = options.lambda_ or 0.0
-    estimate = (
-        estimate_penalised(problem, lam, alpha, relax, progress) if lam else estimate_lstd(problem)
-    )
-    weights = estimate.weights
+    choice = choose(problem, progress)
+    setting, estimate, weights = choice.setting, choice.estimate, choice.estimate.weights
     if not np.abs(weights).max() < 1e200:
         raise FitError("The weights overflow: the rewards dwarf some feature. Rescale one of them.")
     settings = options.model_dump() | {
-        "lambda": lam,
-        "alpha": None if options.method == "lstd" else alpha,
-        "relax": relax,
+        "lambda": float(setting.lam),
+        "alpha": None if options.method == "lstd" else setting.alpha,
+        "relax": float(setting.relax),
         "n_batches": problem.summary.n_batches,
     }
+    influences = Influences(problem)
+    frame = influences.system.frame
+    x = estimate.x if estimate.system is influences.system else frame.coordinates(weights)
     return Model(
-        function=ValueFunction(weights),
+        function=_function(influences, weights, frame.support(x) if setting.lam else frame.live),
         settings=settings,
         kkt_residual=estimate.residual,
-        features=_selected(problem, weights),
-        theorem=measure_theorem(problem, estimate, lam, alpha, relax),
-        diagnostics=list(diagnose_fit(problem, estimate, lam)),
+        features=_selected(problem, weights, choice.stability),
+        policy_value=measure_policy_value(influences, x, penalised=setting.lam > 0),
+        bounds=Bounds(
+            measure_theorem(problem, estimate, setting), measure_empirical(influences, x)
+        ),
+        path=choice.path,
+        diagnostics=diagnose_fit(influences, choice),
     )
 
 
-def _selected(problem: Problem, weights: Floats) -> list[Feature]:
+def _function(influences: Influences, weights: Floats, support: Indices) -> ValueFunction:
+    problem, frame = influences.problem, influences.system.frame
+    features, columns = problem.summary.features, np.union1d(support, frame.constants)
+    spread: Floats = np.empty((0, len(columns)))
+    with contextlib.suppress(FitError):
+        influence = influences.on(support)
+        if np.abs(influence.moves).max(initial=0) > 1e-12:  # Else 0 would pass for certainty.
+            spread = frame.weights(influence.moves * influence.widening[:, None])[:, columns]
+    low, high = np.where(problem.used, [features.low, features.high], [[-np.inf], [np.inf]])
+    return ValueFunction(weights, low, high, columns, spread)
+
+
+def _selected(problem: Problem, weights: Floats, stability: Floats | None) -> list[Feature]:
     selected = np.flatnonzero(weights)
     importance = np.abs(weights) * problem.summary.features.deviation
     selected = selected[np.argsort(-importance[selected], kind="stable")]
+    indices = selected.tolist()
     rows = zip(
-        selected.tolist(), weights[selected].tolist(), importance[selected].tolist(), strict=True
+        indices,
+        map(problem.names.__getitem__, indices),
+        weights[selected].tolist(),
+        importance[selected].tolist(),
+        [None] * len(indices) if stability is None else stability[selected].tolist(),
+        strict=True,
     )
-    return [Feature(j, problem.names[j], weight, size) for j, weight, size in rows]
+    return list(map(Feature._make, rows))

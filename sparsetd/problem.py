@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sparsetd.arrays import Mask
+from sparsetd.arrays import Indices, Mask
 from sparsetd.data.summary import Summary
-from sparsetd.data.transitions import Transitions
+from sparsetd.data.transitions import Transitions, sample_rows
 from sparsetd.errors import InputError
 from sparsetd.options import FitOptions
+from sparsetd.solvers.lstd import LstdSolution, solve_lstd
 from sparsetd.systems.base import System
 from sparsetd.systems.frame import Frame
 from sparsetd.systems.sparse import SparseSystem
@@ -26,6 +27,7 @@ class Problem:
     summary: Summary
     names: Sequence[str]
     options: FitOptions
+    _solved: dict[tuple[System, bytes], LstdSolution] = field(default_factory=dict, init=False)
 
     @functools.cached_property
     def used(self) -> Mask:
@@ -34,18 +36,35 @@ class Problem:
     @functools.cached_property
     def system(self) -> System:
         """The system in the coordinates where the penalty applies."""
-        return self._build(self.options.standardize)
+        return self._build(
+            Frame.of(self.summary, self.options.standardize, self.used), self.options.gamma
+        )
 
     @functools.cached_property
     def centred_system(self) -> System:
         """The best conditioned system for LSTD, which leaves a constant free by itself."""
         if self.options.standardize or not (self.summary.features.constant & self.used).any():
             return self.system
-        return self._build(standardize=True)
+        return self._build(Frame.of(self.summary, True, self.used), self.options.gamma)
 
-    def _build(self, standardize: bool) -> System:
-        summary, gamma = self.summary, self.options.gamma
-        frame = Frame.of(summary, standardize, self.used)
+    @functools.cached_property
+    def sample(self) -> Transitions:
+        """Some hundreds of rows from all through the data, for rough estimates."""
+        return sample_rows(self.batches, 400)
+
+    def lstd(self, system: System, columns: Indices | None = None) -> LstdSolution:
+        """`solve_lstd`, done once however many of the fit's figures rest on it."""
+        columns = system.frame.live if columns is None else columns
+        if (key := (system, columns.tobytes())) not in self._solved:
+            self._solved[key] = solve_lstd(system, columns)
+        return self._solved[key]
+
+    def gram_system(self) -> System:
+        """The centred system at γ = 0, whose matrix is XᵀX."""
+        return self._build(self.centred_system.frame, 0)
+
+    def _build(self, frame: Frame, gamma: float) -> System:
+        summary = self.summary
         if summary.moments:
             return TallSystem.of(summary.moments, summary.features.origin, frame, gamma)
         return (SparseSystem if summary.sparse else WideSystem)(self.batches, frame, gamma)
@@ -65,7 +84,7 @@ def used_columns(options: FitOptions, names: Sequence[str]) -> Mask:
     if options.features is None and not options.ignore:
         return used
     index = {name: j for j, name in enumerate(names)}
-    for field, columns, wanted in (
+    for option, columns, wanted in (
         ("features", options.features, True),
         ("ignore", options.ignore, False),
     ):
@@ -73,7 +92,7 @@ def used_columns(options: FitOptions, names: Sequence[str]) -> Mask:
             j = index.get(column, -1) if isinstance(column, str) else column
             if not 0 <= j < len(names):
                 raise InputError(
-                    f"{field} lists {str(column)[:80]!r}, which is not a column; use one of the "
+                    f"{option} lists {str(column)[:80]!r}, which is not a column; use one of the "
                     f"dataset's feature_names or an index below {len(names)}."
                 )
             used[j] = wanted

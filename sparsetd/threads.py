@@ -42,9 +42,12 @@ def map_spans(function: Callable[[slice], Result], n: int, k: int) -> list[Resul
     return thread_map(function, list(row_slices(n, 1, -(-n // pieces))))
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], worthwhile: bool = True
+) -> list[Result]:
     """`map` on as many threads as BLAS may use."""
-    if len(items) < 2 or (count := thread_count()) < 2 or not _in_use.acquire(blocking=False):
+    count = thread_count() if worthwhile and len(items) > 1 else 1
+    if count < 2 or not _in_use.acquire(blocking=False):
         return [function(item) for item in items]
     try:
         with blas().limit(limits=1), ThreadPoolExecutor(count) as pool:

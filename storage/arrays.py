@@ -18,7 +18,7 @@ from sparsetd.data.transitions import Transitions
 from storage.bundle import read_bundle, sync_folder, write_bundle
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
-_EPISODE_PARTS = ("number", "starts", "ends", "ids")
+_EPISODE_PARTS = ("number", "step", "starts", "ends", "ids")
 CACHE_FILE = "summary.cache"
 
 

@@ -1,21 +1,25 @@
-"""The record of fitted models: weights, selected features and bounds."""
+"""The record of fitted models: weights, selected features, paths and bounds."""
 
 from __future__ import annotations
 
+import functools
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Dialect, Row, Table, delete, insert, select
 
 from sparsetd import Model
+from sparsetd.model import Bounds
+from sparsetd.trust.empirical import Empirical
 from sparsetd.trust.theorem import Theorem
 from sparsetd.value import ValueFunction
 from storage.database import Database, Page
 from storage.errors import ConflictError, NotFoundError
 from storage.npy import npy_bytes, view_npy
-from storage.tables import bounds, model_arrays, models, selected_features
+from storage.tables import bounds, model_arrays, models, path_points, selected_features
 
 UNFINISHED = ("queued", "running")
+_PATH_ARRAYS = ("indices", "weights")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class ModelRecord:
     error: str | None
     n_selected: int | None
     kkt_residual: float | None
+    policy_value: dict[str, Any] | None
     diagnostics: list[dict[str, str]]
 
     @classmethod
@@ -57,6 +62,10 @@ class Models:
             if not connection.execute(delete(models).where(models.c.id == model_id)).rowcount:
                 raise NotFoundError("model", model_id)
 
+    def policy_value(self, model_id: str) -> dict[str, Any]:
+        with self._database.read() as connection:
+            return _succeeded(connection, model_id).policy_value or {}
+
     def function(self, model_id: str) -> ValueFunction:
         query = select(model_arrays.c.name, model_arrays.c.npy)
         with self._database.read() as connection:
@@ -67,23 +76,31 @@ class Models:
             )
 
     def features(self, model_id: str) -> list[dict[str, Any]]:
-        table = selected_features
-        query = select(*(column for column in table.c if not column.primary_key))
-        with self._database.read() as connection:
-            _succeeded(connection, model_id)
-            rows = connection.execute(
-                query.where(table.c.model_id == model_id).order_by(table.c.rank)
-            )
-            names = [str(name) for name in rows.keys()]  # noqa: SIM118 - not a dict
-            return [dict(zip(names, row, strict=True)) for row in rows]
+        return self._list(selected_features, model_id)
 
-    def theorem(self, model_id: str) -> tuple[Theorem, float]:
-        """The ingredients of the bound, and the δ that the fit was asked for."""
-        query = select(bounds).where(bounds.c.model_id == model_id, bounds.c.kind == "theorem")
+    def path(self, model_id: str) -> list[dict[str, Any]]:
+        return [
+            point | {name: view_npy(memoryview(point[name]))[0] for name in _PATH_ARRAYS}
+            for point in self._list(path_points, model_id)
+        ]
+
+    def bounds(self, model_id: str) -> tuple[Bounds, float]:
+        """The ingredients of the bounds, and the δ that the fit was asked for."""
         with self._database.read() as connection:
             _succeeded(connection, model_id)
-            row = connection.execute(query).one()
-        return Theorem.from_dict(row.ingredients), row.delta
+            rows = connection.execute(select(bounds).where(bounds.c.model_id == model_id)).all()
+        stored = {row.kind: row.ingredients for row in rows}
+        found = Bounds(Theorem.from_dict(stored["theorem"]), Empirical(**stored["empirical"]))
+        return found, rows[0].delta
+
+    def _list(self, table: Table, model_id: str) -> list[dict[str, Any]]:
+        """A model's rows in order, without their keys."""
+        columns = [column for column in table.c if not column.primary_key]
+        query = select(*columns).where(table.c.model_id == model_id).order_by(*table.primary_key)
+        names = [str(column.name) for column in columns]
+        with self._database.read() as connection:
+            _succeeded(connection, model_id)
+            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
 
 
 def read_model(connection: Connection, model_id: str) -> ModelRecord:
@@ -99,31 +116,48 @@ def summary_columns(model: Model) -> dict[str, Any]:
         "settings": model.settings,
         "n_selected": model.n_selected,
         "kkt_residual": model.kkt_residual,
+        "policy_value": asdict(model.policy_value),
         "diagnostics": [asdict(diagnostic) for diagnostic in model.diagnostics],
     }
 
 
 def insert_details(connection: Connection, model_id: str, model: Model) -> None:
     """The rows of a fitted model in the other tables."""
-    owner = {"model_id": model_id}
-    arrays = [
-        owner | {"name": name, "npy": npy_bytes(array)}
-        for name, array in vars(model.function).items()
+    function, report = model.function, model.bounds.report(model.settings["delta"])
+    arrays = [(field.name, npy_bytes(getattr(function, field.name))) for field in fields(function)]
+    points = [
+        [npy_bytes(value) if name in _PATH_ARRAYS else value for name, value in vars(point).items()]
+        for point in model.path
     ]
-    connection.execute(insert(model_arrays), arrays)
-    if model.features:
-        rows = [
-            owner | {"rank": rank} | feature._asdict()
-            for rank, feature in enumerate(model.features)
-        ]
-        connection.execute(insert(selected_features), rows)
-    bound = model.bound()
-    figures = {name: bound["theorem"][name] for name in ("estimation_error", "vacuous")}
-    details = {"kind": "theorem", "delta": bound["delta"], "ingredients": asdict(model.theorem)}
-    connection.execute(insert(bounds), owner | figures | details)
+    _insert_rows(connection, model_arrays, [(model_id, *array) for array in arrays])
+    for table, rows in (selected_features, model.features), (path_points, points):
+        _insert_rows(connection, table, [(model_id, i, *row) for i, row in enumerate(rows)])
+    figures = [
+        {
+            "model_id": model_id,
+            "kind": kind,
+            "delta": report["delta"],
+            "estimation_error": report[kind]["estimation_error"],
+            "vacuous": report[kind].get("vacuous"),
+            "ingredients": ingredients,
+        }
+        for kind, ingredients in asdict(model.bounds).items()
+    ]
+    connection.execute(insert(bounds), figures)
 
 
-def _succeeded(connection: Connection, model_id: str) -> None:
+def _insert_rows(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    """Plain values in the order of the columns, at a quarter of the cost of named ones."""
+    if rows:
+        connection.exec_driver_sql(_insert_statement(table, connection.dialect), rows)
+
+
+@functools.cache
+def _insert_statement(table: Table, dialect: Dialect) -> str:
+    return str(insert(table).compile(dialect=dialect))
+
+
+def _succeeded(connection: Connection, model_id: str) -> ModelRecord:
     record = read_model(connection, model_id)
     if record.status in UNFINISHED:
         raise ConflictError(
@@ -133,3 +167,4 @@ def _succeeded(connection: Connection, model_id: str) -> None:
     if record.status != "succeeded":
         cause = f"failed: {record.error}" if record.error else "was cancelled; fit it again."
         raise ConflictError(f"Model {model_id} has no weights because its fit {cause}")
+    return record

@@ -10,18 +10,25 @@ import numpy as np
 
 from sparsetd.data.columns import Columns
 from sparsetd.data.moments import Moments
+from sparsetd.data.rewards import Returns
 from sparsetd.data.summary import Summary
 from storage.bundle import read_bundle, write_bundle
 
-_VERSION = 1
+_VERSION = 2
 """Raise this whenever the meaning of a field of `Summary` changes."""
 
-_PARTS: dict[str, type] = {"features": Columns, "rewards": Columns, "moments": Moments}
+_PARTS: dict[str, type] = {
+    "features": Columns,
+    "rewards": Columns,
+    "returns": Returns,
+    "moments": Moments,
+    "group_moments": Moments,
+}
 
 
 def load_summary(path: Path) -> Summary | None:
     try:
-        fields: dict[str, Any] = {"moments": None}
+        fields: dict[str, Any] = {"moments": None, "group_moments": None}
         parts: dict[str, dict[str, Any]] = {}
         for name, array in read_bundle(path).items():
             owner, _, field = name.rpartition(".")
@@ -42,7 +49,6 @@ def save_summary(path: Path, summary: Summary) -> None:
             fields[name] = value
         elif value is not None:
             fields |= {f"{name}.{field}": part for field, part in vars(value).items()}
-    with contextlib.suppress(
-        OSError
-    ):  # A full disk costs the next fit time, not this one its result.
+    # A full disk costs the next fit time, not this one its result.
+    with contextlib.suppress(OSError):
         write_bundle(path, {name: np.asarray(value) for name, value in fields.items()})

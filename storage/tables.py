@@ -79,6 +79,7 @@ models = Table(
     Column("error", Text),
     Column("n_selected", Integer),
     Column("kkt_residual", Double),
+    Column("policy_value", JSON(none_as_null=True)),
     Column("diagnostics", JSON, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -100,6 +101,23 @@ selected_features = Table(
     Column("name", Text, nullable=False),
     Column("weight", Double, nullable=False),
     Column("importance", Double, nullable=False),
+    Column("stability", Double),
+)
+
+path_points = Table(
+    "path_points",
+    metadata,
+    _owner("models"),
+    Column("position", Integer, primary_key=True),
+    Column("lambda", Double, nullable=False),
+    Column("alpha", Double, nullable=False),
+    Column("relax", Double, nullable=False),
+    Column("n_selected", Integer, nullable=False),
+    Column("degrees_of_freedom", Double, nullable=False),
+    Column("score", Double),
+    Column("chosen", Boolean, nullable=False),
+    Column("indices", LargeBinary, nullable=False),
+    Column("weights", LargeBinary, nullable=False),
 )
 
 bounds = Table(

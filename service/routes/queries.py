@@ -1,4 +1,4 @@
-"""What a fitted model consists of: weights, selected features and bounds."""
+"""What a fitted model consists of: weights, selected features, path and bounds."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from schemas.queries import Bound, BoundQuery, Features, Weights
+from schemas.queries import Bound, BoundQuery, Features, Path, Weights
 from service.bodies import json_response
 from service.context import Service
-from sparsetd.model import report_bound
 
 router = APIRouter(prefix="/models/{model_id}", tags=["queries"])
 
@@ -26,8 +25,14 @@ def read_features(model_id: str, service: Service) -> Response:
     return json_response({"features": service.store.models.features(model_id)})
 
 
+@router.get("/path", response_model=Path)
+def read_path(model_id: str, service: Service) -> Response:
+    """Every candidate that was tried, by falling alpha and lambda, with LSTD last."""
+    return json_response({"path": service.store.models.path(model_id)})
+
+
 @router.get("/bound")
 def read_bound(model_id: str, query: Annotated[BoundQuery, Query()], service: Service) -> Bound:
     """Upper limits on the estimation error that hold with probability 1 − delta."""
-    theorem, delta = service.store.models.theorem(model_id)
-    return Bound.model_validate(report_bound(theorem, query.delta or delta))
+    bounds, delta = service.store.models.bounds(model_id)
+    return Bound.model_validate(bounds.report(query.delta or delta))

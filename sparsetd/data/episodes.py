@@ -22,6 +22,8 @@ class Episodes:
 
     number: Indices
     """The episode of each row."""
+    step: Indices
+    """How many rows of its episode come before each row, in this batch and earlier ones."""
     starts: Indices
     """The first row of each episode that begins in this batch."""
     ends: Indices
@@ -34,7 +36,7 @@ class Episodes:
     @classmethod
     def loose(cls, n: int) -> Episodes:
         rows = np.arange(n)
-        return cls(rows, rows, rows, rows[:0], n)
+        return cls(rows, np.zeros(n, int), rows, rows, rows[:0], n)
 
 
 def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | None) -> Episodes:
@@ -47,8 +49,9 @@ def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | 
     starts = np.flatnonzero(begins)
     ends = np.append(starts[1:], len(begins)) - 1
     number = np.cumsum(begins) - 1
+    step = np.arange(len(number)) - starts[number]
     if ids is None:
-        return Episodes(number, starts, ends, np.empty(0, int), len(starts))
+        return Episodes(number, step, starts, ends, np.empty(0, int), len(starts))
 
     _, first_run, episode_of_run = np.unique(ids[starts], return_index=True, return_inverse=True)
     if len(first_run) < len(starts):  # The rows of several episodes are interleaved.
@@ -56,6 +59,8 @@ def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | 
         last = np.zeros(len(first_run), int)
         np.maximum.at(last, episode_of_run, ends)
         number, starts, ends = episode_of_run[number], starts[np.sort(first_run)], last
+        order, lengths = np.argsort(number, kind="stable"), np.bincount(number)
+        step[order] = np.arange(len(number)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     stops = np.flatnonzero(terminated)
     if len(early := stops[ends[number[stops]] != stops]):
         row = early[0]
@@ -63,7 +68,7 @@ def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | 
             f"episode {str(ids[row])[:80]} is terminated at row {row} but goes on at row "
             f"{ends[number[row]]}; correct terminated, or give the later rows an id of their own."
         )
-    return Episodes(number, starts, ends, ids[ends], len(starts))
+    return Episodes(number, step, starts, ends, ids[ends], len(starts))
 
 
 def continue_episodes(episodes: Episodes, phi: Matrix, earlier: Sequence[Transitions]) -> Episodes:
@@ -74,7 +79,7 @@ def continue_episodes(episodes: Episodes, phi: Matrix, earlier: Sequence[Transit
     """
     if not earlier:
         return episodes
-    numbers = np.full(episodes.total, -1)
+    numbers, steps_before = np.full(episodes.total, -1), np.zeros(episodes.total, int)
     unmatched = np.arange(episodes.total)
     for index in reversed(range(len(earlier))):
         before = earlier[index]
@@ -89,13 +94,18 @@ def continue_episodes(episodes: Episodes, phi: Matrix, earlier: Sequence[Transit
             same = _equal_rows(before.phi_next[last], phi[episodes.starts[local]])
             joined = same & ~before.terminated[last]
             numbers[local[joined]] = before.episodes.number[last[joined]]
+            steps_before[local[joined]] = before.episodes.step[last[joined]] + 1
         if not len(unmatched):
             break
     new, known = numbers < 0, earlier[-1].episodes.total
     total = known + int(new.sum())
     numbers[new] = np.arange(known, total)
     return replace(
-        episodes, number=numbers[episodes.number], starts=episodes.starts[new], total=total
+        episodes,
+        number=numbers[episodes.number],
+        step=episodes.step + steps_before[episodes.number],
+        starts=episodes.starts[new],
+        total=total,
     )
 
 

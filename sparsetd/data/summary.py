@@ -8,12 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Mask, dense, row_slices, stored_width
+from sparsetd.arrays import Floats, Indices, Mask, dense, row_slices, stored_width
 from sparsetd.data.columns import Columns, typical_row
-from sparsetd.data.moments import Moments, moments_of
+from sparsetd.data.groups import N_GROUPS, Grouping
+from sparsetd.data.moments import Moments, group_moments_of, moments_of
+from sparsetd.data.rewards import Returns
 from sparsetd.data.transitions import Transitions
 
 MAX_MOMENT_FEATURES = 3000
+_MAX_GROUP_MOMENT_FEATURES = 500
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,16 @@ class Summary:
     n_terminated: int
     n_stored: int
     """The entries of Φ held in memory: all of a dense batch, the nonzeros of a sparse one."""
+    episode_rows: Indices
+    """The rows in each group of whole episodes."""
     features: Columns
     rewards: Columns
+    returns: Returns
     arrivals: Mask
     """Of the columns that are zero throughout Φ, those that are not in Φ′."""
     moments: Moments | None
+    group_moments: Moments | None
+    """Kept where they are much smaller than the rows."""
 
     @property
     def n(self) -> int:
@@ -43,17 +51,46 @@ class Summary:
     def sparse(self) -> bool:
         return is_sparse(self.n, self.k, self.n_stored)
 
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping.of(self.episode_rows)
+
+    @property
+    def group_rows(self) -> Indices:
+        """The rows in each group."""
+        if block := self.grouping.block:
+            return np.clip(self.n - block * np.arange(N_GROUPS), 0, block)
+        return self.episode_rows
+
     def __add__(self, later: Summary) -> Summary:
         return Summary(
             self.n_batches + later.n_batches,
             later.n_episodes,
             self.n_terminated + later.n_terminated,
             self.n_stored + later.n_stored,
+            self.episode_rows + later.episode_rows,
             self.features + later.features,
             self.rewards + later.rewards,
+            self.returns + later.returns,
             self.arrivals | later.arrivals,
-            self.moments + later.moments if self.moments and later.moments else None,
+            self.moments and later.moments and self.moments + later.moments,
+            self.group_moments and later.group_moments and self.group_moments + later.group_moments,
         )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Which moments a dataset of some shape is given."""
+
+    moments: bool
+    grouping: Grouping | None
+
+    @classmethod
+    def of(cls, episode_rows: Indices, k: int, n_stored: int) -> _Plan:
+        n = int(episode_rows.sum())
+        tall = not is_sparse(n, k, n_stored) and k <= max(200, min(n // 2, MAX_MOMENT_FEATURES))
+        grouped = tall and k <= _MAX_GROUP_MOMENT_FEATURES and n >= max(4 * N_GROUPS * k, 20_000)
+        return cls(tall, Grouping.of(episode_rows) if grouped else None)
 
 
 def is_sparse(n: int, k: int, n_stored: int) -> bool:
@@ -69,33 +106,46 @@ def summarize(
     """Summarize `batches`, reading only those that `known`, a summary of the first few, lacks."""
     if known and known.n_batches == len(batches):
         return known
-    n, n_stored = (known.n, known.n_stored) if known else (0, 0)
-    for index in range(known.n_batches if known else 0, len(batches)):
-        batch = batches[index]
-        n, k, n_stored = n + batch.n, batch.k, n_stored + batch.phi.size
-    tall = not is_sparse(n, k, n_stored) and k <= max(200, min(n // 2, MAX_MOMENT_FEATURES))
-    summary = known if known and (known.moments is not None) == tall else None
+    rows, n_stored = (known.episode_rows, known.n_stored) if known else (np.zeros(N_GROUPS, int), 0)
+    for batch in batches[known.n_batches if known else 0 :]:
+        rows, k, n_stored = rows + _episode_rows(batch), batch.k, n_stored + batch.phi.size
+    plan = _Plan.of(rows, k, n_stored)
+    summary = known if known and _Plan.of(known.episode_rows, k, known.n_stored) == plan else None
     for index in range(summary.n_batches if summary else 0, len(batches)):
-        part = _summarize_batch(batches[index], summary, tall)
+        part = _summarize_batch(batches[index], summary, plan)
         summary = summary + part if summary else part
         progress((index + 1) / len(batches))
     assert summary is not None
     return summary
 
 
-def _summarize_batch(batch: Transitions, earlier: Summary | None, tall: bool) -> Summary:
-    rewards = batch.rewards[:, None]
+def _episode_rows(batch: Transitions) -> Indices:
+    return np.bincount(Grouping().labels(batch.episodes, 0), minlength=N_GROUPS)
+
+
+def _summarize_batch(batch: Transitions, earlier: Summary | None, plan: _Plan) -> Summary:
+    rewards, moments, by_group = batch.rewards[:, None], None, None
     origin: Floats = earlier.features.origin if earlier else typical_row(batch.phi)
-    moments, features = moments_of(batch, origin) if tall else (None, Columns.of(batch.phi, origin))
+    if plan.grouping:
+        labels = plan.grouping.labels(batch.episodes, earlier.n if earlier else 0)
+        by_group, features = group_moments_of(batch, origin, labels, N_GROUPS)
+        moments = by_group.combined(np.ones(N_GROUPS))
+    elif plan.moments:
+        moments, features = moments_of(batch, origin)
+    else:
+        features = Columns.of(batch.phi, origin)
     return Summary(
         n_batches=1,
         n_episodes=batch.episodes.total,
         n_terminated=int(np.count_nonzero(batch.terminated)),
         n_stored=int(batch.phi.size),
+        episode_rows=_episode_rows(batch),
         features=features,
         rewards=Columns.of(rewards, earlier.rewards.origin if earlier else typical_row(rewards)),
+        returns=Returns.of(batch),
         arrivals=_arrivals(batch, features.largest == 0),
         moments=moments,
+        group_moments=by_group,
     )
 
 

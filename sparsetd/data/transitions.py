@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Mask, Matrix, row_slices
+from sparsetd.arrays import Floats, Indices, Mask, Matrix, row_slices, stack, times
 from sparsetd.data import checks
 from sparsetd.data.episodes import Episodes, continue_episodes, find_episodes
 from sparsetd.errors import InputError
@@ -32,6 +32,18 @@ class Transitions:
     @property
     def k(self) -> int:
         return int(self.phi.shape[1])
+
+    def td_errors(self, weights: Floats, gamma: float) -> Floats:
+        """r + γV(s′) − V(s) of each row."""
+        errors = self.rewards - times(self.phi, weights)
+        if gamma:
+            errors += gamma * np.where(self.terminated, 0, times(self.phi_next, weights))
+        return errors
+
+    def take(self, rows: Indices) -> Transitions:
+        """Some of the rows, without their episodes."""
+        ends, episodes = self.terminated[rows], Episodes.loose(len(rows))
+        return Transitions(self.phi[rows], self.phi_next[rows], self.rewards[rows], ends, episodes)
 
     @classmethod
     def checked(
@@ -71,6 +83,25 @@ class Transitions:
         ids = None if episode is None else checks.label_column("episode", episode, n)
         episodes = Episodes.loose(n) if loose else find_episodes(phi, phi_next, terminated, ids)
         return cls(phi, phi_next, rewards, terminated, continue_episodes(episodes, phi, earlier))
+
+
+def sample_rows(batches: Sequence[Transitions], size: int) -> Transitions:
+    """About `size` rows drawn from a few batches, the same ones every time."""
+    random = np.random.default_rng(0)
+    few = [batches[i] for i in sorted({i * len(batches) // 8 for i in range(8)})]
+    n = sum(batch.n for batch in few)
+    if len(few) == 1 and n <= size:
+        return few[0]
+    draws = (random.choice(b.n, min(b.n, -(-size * b.n // n)), replace=False) for b in few)
+    parts = [batch.take(np.sort(rows)) for batch, rows in zip(few, draws, strict=True)]
+    rewards = np.concatenate([part.rewards for part in parts])
+    return Transitions(
+        stack([part.phi for part in parts]),
+        stack([part.phi_next for part in parts]),
+        rewards,
+        np.concatenate([part.terminated for part in parts]),
+        Episodes.loose(len(rewards)),
+    )
 
 
 def _zero_rows(matrix: Matrix) -> Mask:

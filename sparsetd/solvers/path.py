@@ -50,6 +50,8 @@ class PathSolver:
         self._per_lambda = reciprocal(self.penalty.l1)
         self._space: WorkingSet | WholeSystem = WorkingSet(system)
         self._last = self._before = self._empty_model(alpha)
+        self.empty = self._last.x
+        """The solution that selects nothing."""
         self.top = self._last.lam
         """The smallest λ that selects nothing; infinite for ridge."""
         if alpha == 0 or len(system.b) <= _ALL_AT_ONCE:

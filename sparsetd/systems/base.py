@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeAlias
@@ -10,7 +11,7 @@ import numpy as np
 
 from sparsetd.arrays import Floats, Indices
 from sparsetd.systems.frame import Frame
-from sparsetd.systems.linear import Root, lu_solver, solve_singular
+from sparsetd.systems.linear import Root, lu_solver, solve_or_nan, solve_singular
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 
@@ -39,8 +40,16 @@ class System(ABC):
         """A dense block of XᵀX."""
 
     @abstractmethod
+    def overlaps(self, xs: Floats) -> Floats:
+        """xs·XᵀX·xsᵀ: the inner products of the values of the rows of `xs`."""
+
     def norm(self, x: Floats) -> float:
         """‖Xx‖."""
+        return math.sqrt(max(float(self.overlaps(x[None])[0, 0]), 0))
+
+    def solve_each(self, columns: Indices, ridge: Floats, rows: Floats) -> Floats:
+        """(A + diag(ridge))⁻¹ on `columns`, applied to each of `rows`, to a few digits at least."""
+        return solve_or_nan(self.block(columns, columns) + np.diag(ridge), rows.T).T
 
     def factor(self, columns: Indices, ridge: Floats) -> Solve:
         """A solver of (A + diag(ridge))·x = r on `columns`, good enough to refine with."""

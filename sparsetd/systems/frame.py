@@ -91,6 +91,27 @@ class Frame:
         l1 = alpha * self._penalised / self.reward_norm
         return Penalty(l1, (1 - alpha) * self.metric)
 
+    def products(self, sums: Floats) -> Floats:
+        """Xᵀv from the sums of v·φ followed by the sum of v, for each row of `sums`."""
+        moved = sums[..., :-1]
+        if self.shift.any():
+            moved = moved - sums[..., -1:] * self.shift
+        return moved * self.scale
+
+    def coordinates(self, weights: Floats) -> Floats:
+        """The inverse of `weights`."""
+        if len(self.constants):
+            offset = weights[self.constants] @ self.levels + weights @ self.shift
+            weights = weights.copy()
+            weights[self.constants[0]] = offset / self.levels[0]
+        return weights * reciprocal(self.scale * self.reward_norm)
+
+    def support(self, x: Floats) -> Indices:
+        """The columns that `x` selects, with the free constant whatever its weight."""
+        selected = x != 0
+        selected[self.constants[:1]] = True
+        return np.flatnonzero(selected)
+
     def weights(self, x: Floats) -> Floats:
         """The weights in the user's units, of one solution or of a row of `x` for each."""
         weights = x * (self.scale * self.reward_norm)

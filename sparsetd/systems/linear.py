@@ -43,7 +43,7 @@ def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> Root:
     """
     m = len(b)
     probe = np.random.default_rng(0).standard_normal(m)
-    both = _solve(matrix, np.column_stack([b, probe]))
+    both = solve_or_nan(matrix, np.column_stack([b, probe]))
     if np.abs(both[:, 1]).max(initial=0) < _PLAINLY_REGULAR:
         return Root(both[:, 0], m)
 
@@ -60,7 +60,7 @@ def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> Root:
         # Rounding noise on unrelated columns would be blown up by a metric of mixed units.
         clean = np.where(np.abs(null) > 1e-7, null, 0)
         left, right = np.linalg.qr(null)[0], np.linalg.qr(metric[:, None] * clean)[0]
-        x = _solve(matrix + left @ right.T, b)
+        x = solve_or_nan(matrix + left @ right.T, b)
         miss = max(np.abs(b - matrix @ x).max(), 2e-16 * np.linalg.norm(x))
         if miss < least:
             best, least = Root(x, rank, np.flatnonzero((np.abs(null) > 1e-5).any(axis=1))), miss
@@ -69,7 +69,7 @@ def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> Root:
     return best
 
 
-def _solve(matrix: Floats, rhs: Floats) -> Floats:
+def solve_or_nan(matrix: Floats, rhs: Floats) -> Floats:
     try:
         return np.linalg.solve(matrix, rhs)
     except np.linalg.LinAlgError:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense
+from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices, stack
 from sparsetd.data.episodes import one_entry_a_row
 from sparsetd.data.transitions import Transitions
 from sparsetd.systems.base import Solve, System
@@ -39,6 +39,8 @@ class SparseSystem(System):
         self._scaling = sp.diags_array(frame.scale)
         self.b = frame.scale * (rewards @ self._now) / frame.reward_norm
         self._one_hot = one_entry_a_row(self._now)
+        self._squares: Floats | None = None
+        """The diagonal of ΦᵀΦ, where that is all of it."""
         self._factors = self._multiply(following)
 
     def product(self, x: Floats) -> Floats:
@@ -47,8 +49,15 @@ class SparseSystem(System):
             result = factor @ result
         return result.T
 
-    def norm(self, x: Floats) -> float:
-        return float(np.linalg.norm(self._now @ (self.frame.scale * x)))
+    def overlaps(self, xs: Floats) -> Floats:
+        weights = (xs * self.frame.scale).T
+        if self._squares is not None:
+            return np.asarray(weights.T * self._squares @ weights)
+        weights, total = np.ascontiguousarray(weights), np.zeros((len(xs), len(xs)))
+        for rows in row_slices(self.n, len(xs), 1 << 22):
+            values = self._now[rows] @ weights
+            total += values.T @ values
+        return total
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         return dense(functools.reduce(lambda a, b: a @ b, self._restrict(rows, columns)))
@@ -61,6 +70,12 @@ class SparseSystem(System):
         return functools.partial(
             IterativeSolver(self._restrict(columns, columns), ridge).solve, reduction=1e-3
         )
+
+    def solve_each(self, columns: Indices, ridge: Floats, rows: Floats) -> Floats:
+        if len(columns) <= self.block_limit:
+            return super().solve_each(columns, ridge, rows)
+        solver = IterativeSolver(self._restrict(columns, columns), ridge)
+        return np.array([solver.solve(row, 1e-5) for row in rows])
 
     def root(self, columns: Indices) -> Root:
         if len(columns) <= _DIRECT_LIMIT:
@@ -78,7 +93,7 @@ class SparseSystem(System):
         now, k, scale = self._now, len(self.b), self.frame.scale
         if self._one_hot:  # Each row of Φ′ lands in one row of A, and XᵀX is diagonal.
             rows, values = now.indices, now.data
-            diagonal = np.bincount(rows, values * values, k)
+            self._squares = diagonal = dense(np.bincount(rows, values * values, k))
             if not one_entry_a_row(following):
                 counts = np.diff(following.indptr)
                 rows, values = np.repeat(rows, counts), np.repeat(values, counts)
@@ -102,8 +117,7 @@ class SparseSystem(System):
 
 
 def _stack(matrices: list[Matrix]) -> Matrix:
-    parts = [sp.csr_array(matrix, dtype=float) for matrix in matrices]
-    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+    return stack([sp.csr_array(matrix, dtype=float) for matrix in matrices])
 
 
 def _centre(matrix: Matrix, frame: Frame) -> Matrix:

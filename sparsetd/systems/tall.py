@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -49,8 +48,8 @@ class TallSystem(System):
     def gram(self, columns: Indices) -> Floats:
         return submatrix(self._gram(), columns, columns)
 
-    def norm(self, x: Floats) -> float:
-        return math.sqrt(max(float(x @ self._gram() @ x), 0))
+    def overlaps(self, xs: Floats) -> Floats:
+        return xs @ self._gram() @ xs.T
 
 
 def _rows_in_frame(products: Floats, offset: Floats, frame: Frame) -> Floats:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparsetd.arrays import Floats, Indices, dense, row_slices
+from sparsetd.arrays import Floats, Indices, Mask, dense, row_slices
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
 from sparsetd.systems.base import Solve, System
@@ -26,12 +26,20 @@ MAX_DIRECT = 12_000
 
 
 class WideSystem(System):
-    def __init__(self, batches: Sequence[Transitions], frame: Frame, gamma: float) -> None:
+    def __init__(
+        self,
+        batches: Sequence[Transitions],
+        frame: Frame,
+        gamma: float,
+        left_out: Mask | None = None,
+    ) -> None:
+        """Rows that are `left_out` count as zero throughout X, which spares copying the rest."""
         self._batches = list(batches)
         self._rewards = np.concatenate([batch.rewards for batch in self._batches])
         n, k = len(self._rewards), len(frame.scale)
         super().__init__(frame, n, gamma)
-        self._rewards /= frame.reward_norm
+        self._left_out = np.zeros(n, bool) if left_out is None else left_out
+        self._rewards *= ~self._left_out / frame.reward_norm
         self.block_limit = min(max(2000, 2 * n), 5000)
         self._discount = gamma * ~np.concatenate([batch.terminated for batch in self._batches])
         self._constant_drift = 1 - self._discount
@@ -53,8 +61,9 @@ class WideSystem(System):
     def product(self, x: Floats) -> Floats:
         return self._backward(self._forward(x, drift=True))
 
-    def norm(self, x: Floats) -> float:
-        return float(np.linalg.norm(self._forward(x, drift=False)))
+    def overlaps(self, xs: Floats) -> Floats:
+        values = self._forward(xs, drift=False)
+        return values @ values.T
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         return self._inner(rows, columns, drift=True)
@@ -73,6 +82,11 @@ class WideSystem(System):
             return (direct - spread * self._backward(dual(self._forward(direct, True))))[columns]
 
         return solve
+
+    def solve_each(self, columns: Indices, ridge: Floats, rows: Floats) -> Floats:
+        if len(columns) <= self.n:
+            return super().solve_each(columns, ridge, rows)
+        return np.array(list(map(self.factor(columns, ridge), rows)))
 
     def root(self, columns: Indices) -> Root:
         if (size := min(self.n, len(columns))) > MAX_DIRECT:
@@ -143,11 +157,14 @@ class WideSystem(System):
             weights[..., frame.constants[0]] = 0
         values = np.concatenate([weights @ tile.T for _, tile in self._tiles()], axis=-1)
         if not drift or self.symmetric:
-            return np.asarray(values + level[..., None])
-        ahead = np.concatenate([weights @ tile.T for _, tile in self._tiles(True)], axis=-1)
-        odd = self._constant_drift - (1 - self._discount)
-        values -= self._discount * ahead + np.multiply.outer(weights @ self._early, odd)
-        return np.asarray(values + np.multiply.outer(level, self._constant_drift))
+            values += level[..., None]
+        else:
+            ahead = np.concatenate([weights @ tile.T for _, tile in self._tiles(True)], axis=-1)
+            odd = self._constant_drift - (1 - self._discount)
+            values -= self._discount * ahead + np.multiply.outer(weights @ self._early, odd)
+            values += np.multiply.outer(level, self._constant_drift)
+        values[..., self._left_out] = 0
+        return values
 
     def _inner(self, rows: Indices, columns: Indices, drift: bool) -> Floats:
         if self._keep(np.concatenate([rows, columns])):
@@ -208,6 +225,7 @@ class WideSystem(System):
                 d[:, columns == frame.constants[0]] = constant
             d *= scale
         x *= scale
+        x[self._left_out[span]] = d[self._left_out[span]] = 0
         return x, d
 
     def _read(self, columns: Indices, span: slice, following: bool) -> Floats:

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparsetd.arrays import Indices
+from sparsetd.arrays import Indices, times
 from sparsetd.errors import Diagnostic
-from sparsetd.estimators import Estimate
 from sparsetd.problem import Problem
+from sparsetd.selection.choice import Choice
+from sparsetd.trust.baseline import beats_constant
+from sparsetd.trust.influence import Influences
+from sparsetd.trust.span import dependent_columns, spans_constant
 
 _NAMES_SHOWN = 20
 
@@ -36,8 +39,13 @@ def diagnose_dataset(n: int, n_episodes: int, n_terminated: int) -> list[Diagnos
     return found
 
 
-def diagnose_fit(problem: Problem, estimate: Estimate, lam: float) -> Iterator[Diagnostic]:
-    summary, names, frame = problem.summary, problem.names, estimate.system.frame
+def diagnose_fit(influences: Influences, choice: Choice) -> list[Diagnostic]:
+    problem = influences.problem
+    return [*choice.diagnostics, *_of_columns(problem, choice), *_of_values(influences, choice)]
+
+
+def _of_columns(problem: Problem, choice: Choice) -> Iterator[Diagnostic]:
+    summary, names, estimate = problem.summary, problem.names, choice.estimate
     unseen = (summary.features.largest == 0) & problem.used
     if len(columns := np.flatnonzero(unseen & summary.arrivals)):
         yield Diagnostic(
@@ -50,28 +58,61 @@ def diagnose_fit(problem: Problem, estimate: Estimate, lam: float) -> Iterator[D
         yield Diagnostic(
             "zero_columns", f"Zero in every row, and given weight 0: {listed(names, columns)}."
         )
-    dependent = estimate.lstd.dependent if estimate.lstd else np.empty(0, int)
-    if len(frame.constants) > 1:
-        dependent = np.union1d(dependent, frame.constants)
+    live, lstd = estimate.system.frame.live, None if choice.setting.lam else estimate.lstd
+    known = lstd and lstd.rank is not None and len(live) <= summary.n
+    dependent = lstd.dependent if lstd and known else dependent_columns(problem)
+    if len(constants := np.flatnonzero(summary.features.constant & problem.used)) > 1:
+        dependent = np.union1d(dependent, constants)
     if len(dependent):
         yield Diagnostic(
             "collinear_columns",
-            f"The data does not determine separate weights for {listed(names, dependent)}. They "
-            "are shared out as a vanishing ridge would share them, so do not read them one by "
-            "one.",
+            "These columns are duplicates or combinations of one another: "
+            f"{listed(names, dependent)}. The data does not determine their separate weights, so "
+            "do not read them one by one.",
         )
-    if not lam and len(frame.live) > summary.n:
+    if not choice.setting.lam and len(live) > summary.n:
         yield Diagnostic(
             "more_features_than_rows",
-            f"LSTD fits {len(frame.live)} features to {summary.n} rows, so it reproduces their "
+            f"LSTD fits {len(live)} features to {summary.n} rows, so it reproduces their "
             "noise. elastic_net_td predicts new states better.",
         )
+    if spans_constant(problem) is False:
+        yield Diagnostic(
+            "no_constant",
+            "No column is constant and no combination of them is, so the values have no level of "
+            "their own and may all be biased. Add a column of ones.",
+        )
+
+
+def _of_values(influences: Influences, choice: Choice) -> Iterator[Diagnostic]:
+    problem, estimate, lam = influences.problem, choice.estimate, choice.setting.lam
+    summary, metric = problem.summary, estimate.system.frame.metric
     if not summary.rewards.largest[0]:
         yield Diagnostic("zero_rewards", "Every reward is 0, so every value is 0.")
-    elif lam and frame.metric.any() and not (estimate.x * frame.metric).any():
+        return
+    empty = lam and metric.any() and not (estimate.x * metric).any()
+    if empty:
         yield Diagnostic(
             "empty_model",
             f"lambda = {lam:g} selects no feature, so every state gets the same value.",
+        )
+    varied = (summary.features.deviation * problem.used).any()
+    if empty or (varied and beats_constant(influences, choice) is False):
+        yield Diagnostic(
+            "no_better_than_constant",
+            "Held-out episodes do not show that this model tells states apart better than one "
+            "value for all of them would. Do not rank states by it. More episodes, other "
+            "features or another lambda may help.",
+        )
+    low, high = summary.returns.allowed(problem.options.gamma)
+    values = times(problem.sample.phi, estimate.weights)
+    margin = 0.02 * min(high - low, np.abs(values).max()) + 1e-6 * np.abs(values).max()
+    if (share := np.mean((values < low - margin) | (values > high + margin))) > 0.01:
+        yield Diagnostic(
+            "impossible_values",
+            f"The rewards allow values from {low:.4g} to {high:.4g}, but about {share:.0%} of the "
+            f"visited states fall outside that; the values run from {values.min():.4g} to "
+            f"{values.max():.4g}. The features cannot follow the value there, or the fit is noisy.",
         )
     if estimate.folded:
         yield Diagnostic(

@@ -9,9 +9,8 @@ import numpy as np
 
 from sparsetd.arrays import EPSILON, reciprocal
 from sparsetd.errors import FitError
-from sparsetd.estimators import Estimate
+from sparsetd.estimators import Estimate, Setting
 from sparsetd.problem import Problem
-from sparsetd.solvers.lstd import solve_lstd
 from sparsetd.trust.theorem import Comparator, Scale, Theorem
 
 
@@ -30,15 +29,13 @@ def measure_scale(problem: Problem) -> Scale:
     )
 
 
-def measure_theorem(
-    problem: Problem, estimate: Estimate, lam: float, alpha: float, relax: float
-) -> Theorem:
+def measure_theorem(problem: Problem, estimate: Estimate, setting: Setting) -> Theorem:
     summary, scale = problem.summary, measure_scale(problem)
     theorem = Theorem(
         scale,
-        lam,
-        alpha,
-        relax,
+        setting.lam,
+        setting.alpha,
+        setting.relax,
         one_trajectory=summary.n_episodes == summary.n_terminated == 1,
         free_constant=bool(len(problem.system.frame.constants)),
     )
@@ -52,7 +49,7 @@ def measure_theorem(
             )
         if not scale.r_max or not scale.feature_max:
             raise FitError("Every reward or every feature is 0, so the data shows no scale.")
-        if lam:
+        if setting.lam:
             measured = replace(theorem, comparator=_comparator(problem, estimate))
         else:
             measured = replace(theorem, nu=_smallest_eigenvalue(problem, estimate))
@@ -70,7 +67,7 @@ def _comparator(problem: Problem, estimate: Estimate) -> Comparator:
     everything = summary.n > np.count_nonzero(problem.used) and (
         summary.sparse or len(frame.live) <= system.block_limit
     )
-    solution = solve_lstd(system, None if everything else estimate.support)
+    solution = problem.lstd(system, None if everything else estimate.support)
     if not solution.certified:
         raise FitError(
             "LSTD has no solution here, so there are no weights to compare the fit with."

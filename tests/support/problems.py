@@ -110,6 +110,71 @@ def corrupted_chain(*, n_noise=800, n_episodes=20, seed=0):
     )
 
 
+def random_mdp(n, length, *, gamma=0.9, n_states=150, k=None, n_noise=0, seed=0):
+    """Cut-off walks on a ring with random jumps, with noisy rewards that vary along the ring.
+
+    The features are one-hot or, given `k`, a constant and k bumps on the ring. Noise follows.
+    """
+    rng = np.random.default_rng(seed)
+    grid, moves = np.arange(n_states), np.zeros((n_states, n_states))
+    for _ in range(4):
+        np.add.at(
+            moves, (grid, (grid + rng.integers(-6, 9, n_states)) % n_states), rng.random(n_states)
+        )
+    moves = 0.97 * moves / moves.sum(axis=1, keepdims=True) + 0.03 / n_states
+    angle = 2 * np.pi * grid / n_states
+    reward = 0.5 + sum(np.sin(f * angle + rng.uniform(0, 7)) / f for f in (1, 2, 5))
+    values = np.linalg.solve(np.eye(n_states) - gamma * moves, reward)
+    basis = np.eye(n_states)
+    if k:
+        basis = np.c_[
+            np.ones(n_states), np.exp(k * (np.cos(angle[:, None] - rng.uniform(0, 7, k)) - 1))
+        ]
+
+    def features(states):
+        return np.concatenate([basis[states], rng.standard_normal((*states.shape, n_noise))], -1)
+
+    walk = [rng.integers(n_states, size=n // length)]
+    for _ in range(length):
+        walk.append(sample_rows(moves[walk[-1]], rng))
+    states = np.array(walk).T
+    seen, visited = features(states), np.linalg.matrix_power(moves, 1000)[0]
+    return Problem(
+        phi=seen[:, :-1].reshape(n, -1),
+        phi_next=seen[:, 1:].reshape(n, -1),
+        rewards=reward[states[:, :-1].ravel()] + rng.standard_normal(n),
+        terminated=np.zeros(n, bool),
+        episode=np.repeat(np.arange(n // length), length),
+        gamma=gamma,
+        test_phi=features(np.tile(grid, 5)),
+        test_values=np.tile(values, 5),
+        policy_value=float(visited @ values if length == n else values.mean()),
+    )
+
+
+def dense_weights(n, k, *, seed=0):
+    """Independent AR(1) features of mixed persistence, every one of which carries some reward."""
+    rng = np.random.default_rng(seed)
+    gamma, length, persistence = 0.9, 25, rng.uniform(0.3, 0.9, k)
+    states = rng.standard_normal((n // length, length + 1, k))
+    states[:, 1:] *= np.sqrt(1 - persistence**2)
+    for t in range(length):
+        states[:, t + 1] += persistence * states[:, t]
+    theta, test_phi = rng.standard_normal(k) / np.sqrt(k), rng.standard_normal((1000, k))
+    phi = states[:, :-1].reshape(n, k)
+    return Problem(
+        phi=phi,
+        phi_next=states[:, 1:].reshape(n, k),
+        rewards=phi @ theta + rng.standard_normal(n),
+        terminated=np.zeros(n, bool),
+        episode=np.repeat(np.arange(n // length), length),
+        gamma=gamma,
+        test_phi=test_phi,
+        test_values=test_phi @ (theta / (1 - gamma * persistence)),
+        policy_value=0.0,
+    )
+
+
 def one_hot_walk(n, n_states, *, seed=0):
     """Sparse (phi, phi_next, rewards) from a random MDP with five successors to a state."""
     rng = np.random.default_rng(seed)

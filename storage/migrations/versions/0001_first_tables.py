@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("n_selected", sa.Integer(), nullable=True),
         sa.Column("kkt_residual", sa.Double(), nullable=True),
+        sa.Column("policy_value", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("diagnostics", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("sequence", name=op.f("pk_models")),
         sa.UniqueConstraint("id", name=op.f("uq_models_id")),
@@ -91,6 +92,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("weight", sa.Double(), nullable=False),
         sa.Column("importance", sa.Double(), nullable=False),
+        sa.Column("stability", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(
             ["model_id"],
             ["models.id"],
@@ -98,4 +100,22 @@ def upgrade() -> None:
             ondelete="CASCADE",
         ),
         sa.PrimaryKeyConstraint("model_id", "rank", name=op.f("pk_selected_features")),
+    )
+    op.create_table(
+        "path_points",
+        sa.Column("model_id", sa.String(length=40), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("lambda", sa.Double(), nullable=False),
+        sa.Column("alpha", sa.Double(), nullable=False),
+        sa.Column("relax", sa.Double(), nullable=False),
+        sa.Column("n_selected", sa.Integer(), nullable=False),
+        sa.Column("degrees_of_freedom", sa.Double(), nullable=False),
+        sa.Column("score", sa.Double(), nullable=True),
+        sa.Column("chosen", sa.Boolean(), nullable=False),
+        sa.Column("indices", sa.LargeBinary(), nullable=False),
+        sa.Column("weights", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name=op.f("fk_path_points_model_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model_id", "position", name=op.f("pk_path_points")),
     )

@@ -1,0 +1,108 @@
+"""How often the intervals and bounds hold, and how much wider they are than they need be."""
+
+from functools import partial
+
+import numpy as np
+
+import sparsetd
+from benchmarks.measure import header, over_seeds, row
+from tests.support import icu
+from tests.support.problems import corrupted_chain, linear_system, random_mdp
+
+DRAWS = range(500)
+LSTD, AUTOMATIC = {"LSTD": {"method": "lstd"}}, {"automatic": {}}
+INTERVALS = {
+    "ICU-Sepsis, 200 episodes": (partial(icu.icu_sepsis, 200), LSTD | AUTOMATIC),
+    "ICU-Sepsis, 5,000 episodes": (partial(icu.icu_sepsis, 5000), LSTD | AUTOMATIC),
+    "Corrupted chain": (corrupted_chain, AUTOMATIC),
+    "Linear 2,000 × 300, head start 0.5": (
+        partial(linear_system, 2000, 300, head_start=0.5),
+        LSTD | AUTOMATIC,
+    ),
+    "Ring, one trajectory of 3,000": (partial(random_mdp, 3000, 3000, k=20), LSTD),
+}
+
+
+def interval_draw(make, fits, seed):
+    """For each fit: the estimate's error, and the interval's width, NaN if there is none."""
+    p, results = make(seed=seed), []
+    for options in fits.values():
+        found = sparsetd.fit(**p.arrays(), gamma=p.gamma, **options).policy_value
+        results.append(
+            (found.estimate - p.policy_value, np.ptp(found.interval or np.nan) or np.nan)
+        )
+    return results
+
+
+def intervals():
+    header("Problem", "Fit", "Coverage (target 92%)", "Width over the ideal (target 1.4)", "Null")
+    for name, (make, fits) in INTERVALS.items():
+        if "ICU" in name and not icu.FILE.exists():
+            continue
+        results = np.array(over_seeds(partial(interval_draw, make, fits), DRAWS))
+        for fit, (errors, widths) in zip(fits, results.transpose(1, 2, 0), strict=True):
+            covered, ideal = np.abs(errors) <= widths / 2, 2 * 1.96 * errors.std()
+            row(
+                name,
+                fit,
+                f"{covered.mean():.1%}",
+                f"{np.nanmedian(widths) / ideal:.2f}",
+                np.isnan(widths).sum(),
+            )
+
+
+def bound_draw(n, k, seed):
+    """For each fit: the true error, the empirical limit and the theorem's bound.
+
+    V is linear in φ here, so it is f_∞, and the theorem's approximation term is 0.
+    """
+    p, results = linear_system(n, k, seed=seed), []
+    truth = np.linalg.lstsq(p.test_phi, p.test_values)[0]
+    for options in bounded_fits(n).values():
+        model = sparsetd.fit(**p.arrays(), gamma=p.gamma, **options)
+        bounds = [model.bound()[kind]["estimation_error"] for kind in ("empirical", "theorem")]
+        results.append([np.sqrt(np.mean((p.phi @ (model.weights - truth)) ** 2)), *bounds])
+    return results
+
+
+def bounded_fits(n):
+    return (
+        LSTD
+        | {"elastic net, λ = 4√n": {"lambda": 4 * n**0.5}}
+        | AUTOMATIC
+        | {"λ = theory": {"lambda": "theory"}}
+    )
+
+
+def bounds():
+    header(
+        "Linear system",
+        "Fit",
+        "True error",
+        "Empirical limit holds",
+        "Limit ÷ error",
+        "Theorem holds",
+        "Theorem ÷ error",
+        "Theorem ÷ limit",
+    )
+    for n, k, draws in (1000, 100, 300), (100_000, 100, 100):
+        results = np.array(over_seeds(partial(bound_draw, n, k), range(draws)))
+        for fit, (error, limit, theorem) in zip(
+            bounded_fits(n), results.transpose(1, 2, 0), strict=True
+        ):
+            row(
+                f"{n:,} × {k}, {draws} draws",
+                fit,
+                f"{np.median(error):.2g}",
+                f"{np.mean(error <= limit):.1%}",
+                f"{np.median(limit / error):.2f}",
+                f"{np.mean(error <= theorem):.0%}",
+                f"{np.median(theorem / error):,.0f}",
+                f"{np.median(theorem / limit):,.0f}",
+            )
+
+
+def run():
+    intervals()
+    print()
+    bounds()

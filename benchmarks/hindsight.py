@@ -1,0 +1,23 @@
+"""The expert who knows the true values, and tunes standardized Lasso-TD by them."""
+
+import numpy as np
+
+from sparsetd import FitOptions
+from sparsetd.data.summary import summarize
+from sparsetd.data.transitions import Transitions
+from sparsetd.problem import Problem
+from sparsetd.solvers.path import PathSolver
+from sparsetd.solvers.rescue import Rescue
+
+
+def best_lasso_error(p):
+    """The least true error along a grid of 25 λ a decade, over five decades."""
+    batches, options = [Transitions.checked(**p.arrays())], FitOptions(gamma=p.gamma)
+    system = Problem(batches, summarize(batches), [""] * p.phi.shape[1], options).system
+    solver, best = PathSolver(system, 1, Rescue(5000)), np.inf
+    for solution in solver.solve((solver.top * np.geomspace(1, 1e-5, 126)).tolist()):
+        error = p.error(system.frame.weights(solution.x))
+        best = min(best, error)
+        if error > 1.5 * best and np.count_nonzero(solution.x) > 150:
+            break  # It is fitting noise from here on.
+    return best

@@ -1,0 +1,1 @@
+"""Choosing λ, α and relax from the data."""

@@ -1,0 +1,144 @@
+"""The setting of a fit, given or chosen, with the estimate at it and what else was tried."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sparsetd.arrays import Floats, Indices, dense
+from sparsetd.data.groups import MIN_GROUPS
+from sparsetd.errors import Diagnostic, FitError
+from sparsetd.estimators import Estimate, Setting, estimate_at
+from sparsetd.problem import Problem
+from sparsetd.selection.folds import N_FOLDS, HeldOut
+from sparsetd.selection.freedom import degrees_of_freedom, shrinkage
+from sparsetd.selection.search import Search
+from sparsetd.trust.ingredients import measure_scale
+
+MAX_PATH_WEIGHTS = 2000
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class PathPoint:
+    """A candidate. `weights` goes with `indices`: its most important features, 2,000 at most."""
+
+    lambda_: float
+    alpha: float
+    relax: float
+    n_selected: int
+    degrees_of_freedom: float
+    score: float | None
+    chosen: bool
+    indices: Indices
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Choice:
+    setting: Setting
+    estimate: Estimate
+    path: list[PathPoint]
+    stability: Floats | None = None
+    """The share of the folds that selected each feature."""
+    held_out: list[HeldOut] | None = None
+    """Each fold's products of a constant and the model."""
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
+def choose(problem: Problem, progress: Callable[[float], None]) -> Choice:
+    options = problem.options
+    alpha = 0.5 if options.given_alpha is None else options.given_alpha
+    if not options.chooses:
+        lam = options.lambda_ if isinstance(options.lambda_, float) else 0.0
+        if options.lambda_ == "theory":
+            lam = measure_scale(problem).prescribed_lambda(options.delta)
+        return _given(problem, Setting(lam, alpha, options.relax or 0.0), progress, [])
+    if problem.summary.n >= MIN_GROUPS:
+        return _best(problem, Search(problem, lambda done: progress(0.9 * done)))
+    lam = min(options.lambda_) if isinstance(options.lambda_, list) else 0.0
+    note = Diagnostic(
+        "too_few_rows",
+        f"Choosing lambda takes at least {MIN_GROUPS} rows, so the fit uses lambda = {lam:g}.",
+    )
+    return _given(problem, Setting(lam, alpha, options.relax or 0.0), progress, [note])
+
+
+def _given(
+    problem: Problem, setting: Setting, progress: Callable[[float], None], notes: list[Diagnostic]
+) -> Choice:
+    estimate = estimate_at(problem, setting, progress)
+    support = estimate.support
+    size = estimate.lstd.rank if not setting.lam and estimate.lstd else None
+    taken = shrinkage(estimate.system, support, setting)
+    freedom = degrees_of_freedom(size or len(support), taken, setting.relax, problem.summary.n)
+    point = _point(problem, setting, estimate.weights, freedom, None, chosen=True)
+    return Choice(setting, estimate, [point], diagnostics=notes)
+
+
+def _best(problem: Problem, search: Search) -> Choice:
+    candidates = search.candidates
+    best, estimate = _first_solved(problem, search)
+    weights, path = candidates.weights(), []
+    for index, (item, score) in enumerate(zip(candidates.items, search.scores, strict=True)):
+        shrunk, refit = dense(weights[[item.shrunk, item.refit]])
+        mixed = (
+            estimate.weights if index == best else shrunk + item.setting.relax * (refit - shrunk)
+        )
+        path.append(
+            _point(problem, item.setting, mixed, search.freedom(item), float(score), index == best)
+        )
+    path.sort(key=lambda point: (not point.lambda_, -point.alpha, -point.lambda_, point.relax))
+    winner = candidates.items[best]
+    if not search.held_out:
+        return Choice(winner.setting, estimate, path)
+    counts = np.zeros(problem.summary.k)
+    for fold in range(N_FOLDS):
+        counts[candidates.support(winner, fold)] += 1
+    counts[candidates.frame.constants] = N_FOLDS
+    pair = np.eye(len(candidates.items) + 1)[[0, best + 1]]
+    held_out = [products.mixed(pair) for products in search.held_out]
+    return Choice(winner.setting, estimate, path, counts / N_FOLDS, held_out)
+
+
+def _first_solved(problem: Problem, search: Search) -> tuple[int, Estimate]:
+    """The winner is fitted afresh, so that its settings alone reproduce it."""
+    failure = FitError(
+        "No lambda of the list has a solution on all the data and on every fold; add a larger one."
+    )
+    for index in search.ranking()[:_ATTEMPTS]:
+        try:
+            return index, estimate_at(
+                problem, search.candidates.items[index].setting, lambda done: None
+            )
+        except FitError as error:
+            failure = error
+    raise failure
+
+
+def _point(
+    problem: Problem,
+    setting: Setting,
+    weights: Floats,
+    freedom: float,
+    score: float | None,
+    chosen: bool,
+) -> PathPoint:
+    indices = selected = np.flatnonzero(weights)
+    if len(selected) > MAX_PATH_WEIGHTS:
+        importance = np.abs(weights * problem.summary.features.deviation)
+        importance[problem.system.frame.constants] = np.inf
+        indices = np.sort(np.argpartition(-importance, MAX_PATH_WEIGHTS)[:MAX_PATH_WEIGHTS])
+    return PathPoint(
+        setting.lam,
+        setting.alpha,
+        setting.relax,
+        len(selected),
+        freedom,
+        score,
+        chosen,
+        indices,
+        weights[indices],
+    )

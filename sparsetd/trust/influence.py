@@ -1,0 +1,96 @@
+"""How each group of episodes moves LSTD: the raw material of every interval.
+
+Group g moves the solution by about A⁻¹·Xᵀ(its TD errors). Groups are close to independent, so the
+sum of the squares of their moves estimates the variance. Shrunk weights have a bias that this
+cannot see, so it is always taken around LSTD, on all features or on some.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd.arrays import Floats, Indices
+from sparsetd.data.groups import MIN_GROUPS, N_GROUPS
+from sparsetd.data.sums import GroupSums
+from sparsetd.errors import FitError
+from sparsetd.problem import Problem
+from sparsetd.solvers.lstd import LstdSolution
+
+ROWS_A_FEATURE = 10
+"""With this many rows for each feature, LSTD on all of them is the reference."""
+
+_FEW_GROUPS = 10
+_MIN_BLOCK_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Influence:
+    solution: LstdSolution
+    scores: Floats
+    """Xᵀ(TD errors) of each group, on all columns."""
+    moves: Floats
+    """Each group's move of the solution, on all columns."""
+    widening: Floats
+    """For each group, the factor that makes up for residuals being smaller than errors."""
+    n_groups: float
+    """As many equal groups would tell as much."""
+
+
+class Influences:
+    """The influences of one problem, in its centred system. Raises `FitError` where none is had."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.system, summary = problem, problem.centred_system, problem.summary
+        self.plenty = summary.n >= ROWS_A_FEATURE * len(self.system.frame.live)
+        # Long blocks are more nearly independent, and on many features each group costs a solve.
+        few = summary.grouping.block or (summary.sparse and summary.k > self.system.block_limit)
+        self.sums = GroupSums(problem.batches, summary, _FEW_GROUPS if few else N_GROUPS)
+        self._on = functools.cache(self._measure)
+
+    def on(self, columns: Indices) -> Influence:
+        return self._on(columns.astype(np.intp).tobytes())
+
+    def cost(self, size: int) -> float:
+        """The degrees of freedom that `size` features use up, if they were picked for their fit."""
+        return size * (1 + 2 * math.log(len(self.system.frame.live) / size)) if size else 0
+
+    def _measure(self, key: bytes) -> Influence:
+        problem, system, frame = self.problem, self.system, self.system.frame
+        columns, n, shares = (
+            np.frombuffer(key, np.intp),
+            problem.summary.n,
+            self.sums.sizes / problem.summary.n,
+        )
+        if problem.summary.grouping.block and n < _MIN_BLOCK_ROWS:
+            raise FitError(
+                f"It takes {MIN_GROUPS} episodes of like length, or {_MIN_BLOCK_ROWS} rows, to "
+                "measure the sampling error."
+            )
+        if 2 * self.cost(len(columns)) > n or (
+            len(columns) > system.block_limit and not problem.summary.sparse
+        ):
+            raise FitError(
+                f"{n:,} rows are too few to measure the sampling error of {len(columns):,} "
+                "features; add rows, or select fewer features."
+            )
+        solution = problem.lstd(system, columns)
+        if not solution.certified:
+            raise FitError(
+                "LSTD has no solution here, and the sampling error is measured around it."
+            )
+        sums = self.sums.td_errors(frame.weights(solution.x), problem.options.gamma)
+        scores, moves = (
+            frame.products(sums) / frame.reward_norm,
+            np.zeros((len(sums), len(solution.x))),
+        )
+        ridge = np.full(len(columns), 0 if solution.rank == len(columns) else 1e-10)
+        moves[:, columns] = system.solve_each(columns, ridge, scores[:, columns])
+        if not np.isfinite(moves).all():
+            raise FitError("The system is too close to singular to measure the sampling error.")
+        rank = len(columns) if solution.rank is None else solution.rank
+        widening = 1 / np.sqrt((1 - shares) * (1 - rank / n))
+        return Influence(solution, scores, moves, widening, float(1 / (shares @ shares)))
