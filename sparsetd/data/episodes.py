@@ -38,6 +38,13 @@ class Episodes:
         rows = np.arange(n)
         return cls(rows, np.zeros(n, int), rows, rows, rows[:0], n)
 
+    def successors(self) -> Indices:
+        """The next row of each row's episode in this batch; the row itself if there is none."""
+        order = np.argsort(self.number, kind="stable")
+        following, goes_on = np.arange(len(order)), np.diff(self.number[order]) == 0
+        following[order[:-1][goes_on]] = order[1:][goes_on]
+        return following
+
 
 def find_episodes(phi: Matrix, phi_next: Matrix, terminated: Mask, ids: Array | None) -> Episodes:
     """Group rows by id or, without ids, while each next state is the following row's state."""

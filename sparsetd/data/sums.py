@@ -43,20 +43,21 @@ class GroupSums:
         if moments := self.summary.group_moments:
             lifted = np.append(weights, weights @ self.summary.features.origin)
             return self._from_moments(moments.td_sums(lifted, gamma))
-        return self._from_rows([batch.td_errors(weights, gamma) for batch in self.batches])
+        return self.of_rows([batch.td_errors(weights, gamma) for batch in self.batches])
 
     def states(self, first_only: bool) -> Floats:
         """The sums for v = 1 on every row, or on the first row of each episode."""
         if moments := self.summary.group_moments:
             return self._from_moments(moments.first if first_only else moments.gram[:, -1])
         rows = [b.episodes.starts if first_only else np.arange(b.n) for b in self.batches]
-        return self._from_rows([np.ones(len(each)) for each in rows], rows)
+        return self.of_rows([np.ones(len(each)) for each in rows], rows)
 
     def _from_moments(self, sums: Floats) -> Floats:
         sums = sums + np.outer(sums[:, -1], np.append(self.summary.features.origin, 0))
         return dense((self.merged == np.arange(len(self.sizes))[:, None]) @ sums)
 
-    def _from_rows(self, values: list[Floats], rows: list[Indices] | None = None) -> Floats:
+    def of_rows(self, values: Sequence[Floats], rows: list[Indices] | None = None) -> Floats:
+        """The sums for any v, given for each batch: on all its rows, or on its `rows`."""
         total = np.zeros((len(self.sizes), self.summary.k + 1))
         for index, (batch, labels) in enumerate(zip(self.batches, self._labels, strict=True)):
             some = rows[index] if rows and len(rows[index]) < batch.n else None

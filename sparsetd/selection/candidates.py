@@ -19,7 +19,7 @@ from sparsetd.solvers.rescue import Rescue
 _RESCUE_EFFORT = 1500
 """Where a path gets hard, its best model has nearly always been passed."""
 
-_MAX_WIDE_LSTD = 3e9
+_MAX_WIDE_LSTD = 2e8
 """With too few rows LSTD is an unlikely winner, so it is tried only if n²k is below this."""
 
 

@@ -3,6 +3,9 @@
 The squared TD error will not do: it also pays for the variance of the next state, so it favours
 flat value functions. Here the TD errors are projected on the few directions in which the
 candidates' predictions differ. That keeps what tells them apart and drops nearly all the noise.
+
+One-step errors say little about features that change slowly, so the last word goes to the distance
+from multi-step returns, bootstrapped from the winner. That takes a pass over the rows.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ import operator
 import numpy as np
 import scipy.linalg
 
-from sparsetd.arrays import Floats
+from sparsetd.arrays import Floats, dense
 from sparsetd.selection.candidates import Candidates
 from sparsetd.selection.folds import N_FOLDS, Folds, HeldOut
 
@@ -22,6 +25,9 @@ _DIRECTIONS = (14, 8)
 
 _LEADERS = 10
 """In the second round, the candidate of this rank counts half as much as the best."""
+
+
+_DECAY = 0.8
 
 
 def held_out_products(candidates: Candidates, folds: Folds) -> list[HeldOut]:
@@ -51,3 +57,14 @@ def projected_td_errors(products: list[HeldOut]) -> Floats:
         rank = np.searchsorted(np.sort(scores), scores * (1 - 1e-6))
         emphasis = 1 / (1 + rank / _LEADERS)
     return np.asarray(np.sqrt(scores / n))
+
+
+def distances_to_returns(
+    candidates: Candidates, folds: Folds, products: list[HeldOut], leader: int
+) -> Floats:
+    """Each candidate's root mean square distance from the held-out TD(0.8) returns of `leader`."""
+    mix, weights = candidates.mix(), [candidates.weights(fold) for fold in range(N_FOLDS)]
+    sums, squares = folds.return_sums(dense([mix[leader] @ each for each in weights]), _DECAY)
+    agreement = mix @ sum(each @ part for each, part in zip(weights, sums, strict=True))
+    own = np.sum([part.gram.diagonal() for part in products], axis=0)
+    return np.asarray(np.sqrt(np.maximum(squares - 2 * agreement + own[1:], 0) / own[0]))

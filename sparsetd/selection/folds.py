@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices
+from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices, times
 from sparsetd.data.groups import deal_folds
 from sparsetd.data.moments import Moments, group_moments_of
-from sparsetd.data.sums import group_labels
+from sparsetd.data.sums import GroupSums, group_labels
 from sparsetd.data.transitions import Transitions
 from sparsetd.problem import Problem
 from sparsetd.systems.base import System
@@ -76,6 +76,29 @@ class Folds:
         lifted[1:, :-1], lifted[:, -1] = dense(weights), np.append(1, weights @ origin)
         drift = moments.gram - self._problem.options.gamma * moments.cross
         return HeldOut(moments.gram, drift, moments.target).mixed(lifted)
+
+    def return_sums(self, weights: Floats, decay: float) -> tuple[Floats, float]:
+        """ΦᵀG of each fold, and GᵀG, for G the TD(`decay`) returns of each row's own fold's model.
+
+        Row f of `weights` is the model of fold f.
+        """
+        problem, returns = self._problem, []
+        for batch, labels in self._rows:
+            rows, following = np.arange(batch.n), batch.episodes.successors()
+            values, ahead = (times(m, weights.T)[rows, labels] for m in (batch.phi, batch.phi_next))
+            errors = batch.rewards + problem.options.gamma * ~batch.terminated * ahead - values
+            reach = (
+                decay
+                * problem.options.gamma
+                * ((following != rows) & (labels[following] == labels))
+            )
+            for _ in range(5):  # Each round doubles the number of steps that are summed.
+                errors += reach * errors[following]
+                reach, following = reach * reach[following], following[following]
+            returns.append(values + errors)
+        groups = GroupSums(problem.batches, problem.summary)
+        member = self._of_group[problem.summary.group_rows > 0] == np.arange(N_FOLDS)[:, None]
+        return member @ groups.of_rows(returns)[:, :-1], sum(float(g @ g) for g in returns)
 
     def _row_products(self, fold: int, weights: Matrix) -> Iterator[HeldOut]:
         count, k = weights.shape

@@ -9,7 +9,11 @@ import numpy as np
 from sparsetd.arrays import Floats
 from sparsetd.problem import Problem
 from sparsetd.selection.candidates import Candidate, Candidates, Walk
-from sparsetd.selection.cross_validation import held_out_products, projected_td_errors
+from sparsetd.selection.cross_validation import (
+    distances_to_returns,
+    held_out_products,
+    projected_td_errors,
+)
 from sparsetd.selection.ebic import Ebic
 from sparsetd.selection.folds import Folds, HeldOut
 from sparsetd.selection.freedom import degrees_of_freedom, shrinkage
@@ -41,11 +45,15 @@ class Search:
             self._try_list(walks, options.lambda_)
         else:
             self._explore(walks)
+        # Data long enough to keep the moments of groups leaves little to gain by reading it again.
+        if self._folds and self.held_out and not problem.summary.group_moments:
+            leader = self.ranking()[0]
+            self.scores = distances_to_returns(self.candidates, self._folds, self.held_out, leader)
 
     def ranking(self) -> list[int]:
         """The candidates from best to worst; of equal ones, that which was tried first."""
         ordered = np.sort(self.scores)
-        rank = np.searchsorted(ordered, self.scores - 1e-7 * np.abs(self.scores))
+        rank = np.searchsorted(ordered, self.scores - 1e-9 * np.abs(self.scores))
         return [int(index) for index in np.argsort(rank, kind="stable")]
 
     def freedom(self, item: Candidate) -> float:
