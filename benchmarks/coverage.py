@@ -24,13 +24,12 @@ INTERVALS = {
 
 
 def interval_draw(make, fits, seed):
-    """For each fit: the estimate's error, and the interval's width, NaN if there is none."""
+    """For each fit: the estimate and the ends of its interval, less the truth."""
     p, results = make(seed=seed), []
     for options in fits.values():
         found = sparsetd.fit(**p.arrays(), gamma=p.gamma, **options).policy_value
-        results.append(
-            (found.estimate - p.policy_value, np.ptp(found.interval or np.nan) or np.nan)
-        )
+        ends = found.interval or (np.nan, np.nan)
+        results.append(np.subtract([found.estimate, *ends], p.policy_value))
     return results
 
 
@@ -40,8 +39,8 @@ def intervals():
         if "ICU" in name and not icu.FILE.exists():
             continue
         results = np.array(over_seeds(partial(interval_draw, make, fits), DRAWS))
-        for fit, (errors, widths) in zip(fits, results.transpose(1, 2, 0), strict=True):
-            covered, ideal = np.abs(errors) <= widths / 2, 2 * 1.96 * errors.std()
+        for fit, (errors, low, high) in zip(fits, results.transpose(1, 2, 0), strict=True):
+            covered, widths, ideal = (low <= 0) & (high >= 0), high - low, 2 * 1.96 * errors.std()
             row(
                 name,
                 fit,

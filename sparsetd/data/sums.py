@@ -45,6 +45,11 @@ class GroupSums:
             return self._from_moments(moments.td_sums(lifted, gamma))
         return self.of_rows([batch.td_errors(weights, gamma) for batch in self.batches])
 
+    def drifts(self, weights: Floats, gamma: float) -> Floats:
+        """The sums for v = V(s) − γV(s′), where each group has its own row of `weights`."""
+        pairs = zip(self.batches, self._labels, strict=True)
+        return self.of_rows([np.subtract(*b.own_values(weights, own, gamma)) for b, own in pairs])
+
     def states(self, first_only: bool) -> Floats:
         """The sums for v = 1 on every row, or on the first row of each episode."""
         if moments := self.summary.group_moments:

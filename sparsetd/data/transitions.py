@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Mask, Matrix, row_slices, stack, times
+from sparsetd.arrays import Floats, Indices, Mask, Matrix, dense, row_slices, stack, times
 from sparsetd.data import checks
 from sparsetd.data.episodes import Episodes, continue_episodes, find_episodes
 from sparsetd.errors import InputError
@@ -39,6 +39,11 @@ class Transitions:
         if gamma:
             errors += gamma * np.where(self.terminated, 0, times(self.phi_next, weights))
         return errors
+
+    def own_values(self, weights: Floats, labels: Indices, gamma: float) -> tuple[Floats, Floats]:
+        """V(s) and γV(s′) of each row, under the row of `weights` that its label names."""
+        now, ahead = (_own(matrix, weights, labels) for matrix in (self.phi, self.phi_next))
+        return now, gamma * np.where(self.terminated, 0, ahead)
 
     def take(self, rows: Indices) -> Transitions:
         """Some of the rows, without their episodes."""
@@ -102,6 +107,16 @@ def sample_rows(batches: Sequence[Transitions], size: int) -> Transitions:
         np.concatenate([part.terminated for part in parts]),
         Episodes.loose(len(rewards)),
     )
+
+
+def _own(matrix: Matrix, weights: Floats, labels: Indices) -> Floats:
+    n, k = matrix.shape
+    if sp.issparse(matrix):
+        cells = np.repeat(labels.astype(np.intp) * k, np.diff(matrix.indptr)) + matrix.indices
+        terms = (matrix.data * weights.take(cells), matrix.indices, matrix.indptr)
+        return dense(sp.csr_array(terms, (n, k)) @ np.ones(k))
+    parts = (np.vecdot(dense(matrix[rows]), weights[labels[rows]]) for rows in row_slices(n, k))
+    return np.concatenate(list(parts))
 
 
 def _zero_rows(matrix: Matrix) -> Mask:

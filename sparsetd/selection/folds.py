@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices, times
+from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices
 from sparsetd.data.groups import deal_folds
 from sparsetd.data.moments import Moments, group_moments_of
 from sparsetd.data.sums import GroupSums, group_labels
@@ -85,8 +85,8 @@ class Folds:
         problem, returns = self._problem, []
         for batch, labels in self._rows:
             rows, following = np.arange(batch.n), batch.episodes.successors()
-            values, ahead = (times(m, weights.T)[rows, labels] for m in (batch.phi, batch.phi_next))
-            errors = batch.rewards + problem.options.gamma * ~batch.terminated * ahead - values
+            values, ahead = batch.own_values(weights, labels, problem.options.gamma)
+            errors = batch.rewards + ahead - values
             reach = (
                 decay
                 * problem.options.gamma

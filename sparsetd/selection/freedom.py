@@ -17,8 +17,9 @@ def shrinkage(system: System, support: Indices, setting: Setting) -> float:
     ridge, size = setting.lam * (1 - setting.alpha) * system.frame.metric[support], len(support)
     if not ridge.any():
         return 0.0
-    probes = np.eye(size)
-    if size > _EXACT:
+    if size <= _EXACT:
+        probes = np.eye(size)
+    else:
         count = max(2, min(32, 20_000 // size))
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (count, size)) / np.sqrt(count)
     trace = float(np.sum(probes * system.solve_each(support, ridge, probes * ridge)))

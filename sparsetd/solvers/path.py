@@ -176,7 +176,8 @@ class PathSolver:
                 np.abs(last.gradient) * self._per_lambda + (self.system.frame.scale > 0) * 1e-300
             )
             score[self._space.columns] = 0
-            wanted = min(max(1000, 3 * int(np.count_nonzero(last.x))), self.system.block_limit)
+            wanted = max(min(1000, 8 * self.system.n), 3 * int(np.count_nonzero(last.x)))
+            wanted = min(wanted, self.system.block_limit)
             self._extend(_largest(score, 0, wanted - len(self._space.columns)))
         space = self._space
         unit, start = self.penalty.on(space.columns), last.x[space.columns]

@@ -33,7 +33,7 @@ class WorkingSet:
         if not len(new):
             return
         if size > len(self._buffer):
-            capacity = min(2 * size + 256, len(self.system.b))
+            capacity = min(size + max(384, size // 2), len(self.system.b))
             self._buffer = np.empty((capacity, capacity))
             self._buffer[:w, :w] = self.matrix
         self.columns = np.concatenate([old, new])

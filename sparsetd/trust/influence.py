@@ -58,6 +58,26 @@ class Influences:
         """The degrees of freedom that `size` features use up, if they were picked for their fit."""
         return size * (1 + 2 * math.log(len(self.system.frame.live) / size)) if size else 0
 
+    def correction(self, influence: Influence) -> Floats:
+        """The jackknife's correction for LSTD's own bias, which is of the order of k/n.
+
+        Leaving group g out changes A as well as b, and that moves the solution by a further
+        A⁻¹·A_g·(its move). It is 0 where k² < n, since the noise then dwarfs it.
+        """
+        frame, solution = self.system.frame, influence.solution
+        correction = np.zeros(len(solution.x))
+        if len(solution.columns) ** 2 >= self.problem.summary.n:
+            weights = frame.weights(influence.moves * influence.widening[:, None] ** 2)
+            sums = self.sums.drifts(weights, self.system.gamma).sum(axis=0, keepdims=True)
+            pull = frame.products(sums) / frame.reward_norm
+            correction[solution.columns] = self._solve(solution, pull)[0]
+        return correction
+
+    def _solve(self, solution: LstdSolution, rows: Floats) -> Floats:
+        columns = solution.columns
+        ridge = np.full(len(columns), 0 if solution.rank == len(columns) else 1e-10)
+        return self.system.solve_each(columns, ridge, rows[:, columns])
+
     def _measure(self, key: bytes) -> Influence:
         problem, system, frame = self.problem, self.system, self.system.frame
         columns, n, shares = (
@@ -87,10 +107,10 @@ class Influences:
             frame.products(sums) / frame.reward_norm,
             np.zeros((len(sums), len(solution.x))),
         )
-        ridge = np.full(len(columns), 0 if solution.rank == len(columns) else 1e-10)
-        moves[:, columns] = system.solve_each(columns, ridge, scores[:, columns])
+        moves[:, columns] = self._solve(solution, scores)
         if not np.isfinite(moves).all():
             raise FitError("The system is too close to singular to measure the sampling error.")
-        rank = len(columns) if solution.rank is None else solution.rank
-        widening = 1 / np.sqrt((1 - shares) * (1 - rank / n))
+        # The first degree of freedom is allowed for by the groups' shares.
+        used = np.maximum([len(columns) - 1, self.cost(len(columns)) - 1], 0) / n
+        widening = 1 / np.sqrt((1 - shares) * np.prod(1 - used))
         return Influence(solution, scores, moves, widening, float(1 / (shares @ shares)))

@@ -4,7 +4,8 @@ With m the mean of φ over the E first states, group g contributes
 
     m·(its move of the weights) + Σ over its episodes (V(s₀) − mean V(s₀)) / E
 
-and the variance is the sum of the squares.
+and the variance is the sum of the squares. The interval is centred on the estimate as the jackknife
+corrects it.
 """
 
 from __future__ import annotations
@@ -16,8 +17,9 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from sparsetd.arrays import Floats
+from sparsetd.arrays import Floats, Indices, reciprocal
 from sparsetd.data.groups import MIN_GROUPS
+from sparsetd.data.summary import Summary
 from sparsetd.errors import FitError
 from sparsetd.trust.influence import Influence, Influences
 
@@ -57,11 +59,18 @@ def measure_policy_value(influences: Influences, x: Floats, penalised: bool) -> 
                 f"It takes {MIN_GROUPS} episodes to tell how first states vary, and the data has "
                 f"{episodes}."
             )
-        influence = _reference(influences, x) if penalised else influences.on(frame.live)
+        if penalised and not influences.plenty:
+            narrow = _reference(influences, x).solution
+            unusual = np.intersect1d(_unusual(summary, sums.sum(axis=0)), frame.live)
+            influence = influences.on(np.union1d(narrow.columns, unusual))
+            sway = float(mean @ (influence.solution.x - narrow.x))
+        else:
+            influence, sway = influences.on(frame.live), 0
     except FitError as obstacle:
         return replace(plain, reason=str(obstacle))
     values = states @ influence.solution.x
     parts = (influence.moves @ mean + values - counts * values.sum()) * influence.widening
+    parts = np.append(parts, sway)  # The choice of features is a source of error too.
     estimate, error = float(values.sum()), float(np.linalg.norm(parts))
     if error <= 1e-9 * max(abs(estimate), 1 / math.sqrt(summary.n)):
         reason = "All episodes agree exactly, so the data cannot show how much others might differ."
@@ -70,19 +79,25 @@ def measure_policy_value(influences: Influences, x: Floats, penalised: bool) -> 
     freedom = min(influence.n_groups - 1, 3 / float(np.sum((parts / error) ** 4)))
     estimate, error = estimate * frame.reward_norm, error * frame.reward_norm
     reach = -error * float(stdtrit(freedom, options.delta / 2))
-    return replace(
-        plain,
-        estimate=estimate,
-        interval=(estimate - reach, estimate + reach),
-        standard_error=error,
-    )
+    centre = estimate + float(mean @ influences.correction(influence)) * frame.reward_norm
+    interval = min(centre - reach, estimate), max(centre + reach, estimate)
+    return replace(plain, estimate=estimate, interval=interval, standard_error=error)
+
+
+def _unusual(summary: Summary, first_sums: Floats) -> Indices:
+    """The features in which first states differ most from the rest.
+
+    The value leans on these so much that even a weight too small to be selected would bias it.
+    """
+    features, count = summary.features, first_sums[-1]
+    scores = np.abs(first_sums[:-1] / count - features.mean) * reciprocal(features.deviation)
+    columns = np.flatnonzero(scores * np.sqrt(count) > 2)
+    return columns[np.argsort(-scores[columns], kind="stable")[: summary.n // 100]]
 
 
 def _reference(influences: Influences, x: Floats) -> Influence:
     """LSTD on enough features to be free of the penalty's bias, and few enough not to fit noise."""
     frame, n = influences.system.frame, influences.problem.summary.n
-    if influences.plenty:
-        return influences.on(frame.live)
     size = np.abs(x)
     size[frame.constants[:1]] = np.inf
     count = int(np.count_nonzero(size))
