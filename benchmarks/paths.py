@@ -85,7 +85,7 @@ def adelie(p, lambdas):
 def run():
     race_header()
     for n, k, depth, rhos, target in (
-        (500, 10_000, 0.1, (1.8, 2.5, 3.2, 4), 150),
+        (500, 10_000, 0.1, (2.5, 3.2, 4, 5), 150),
         (2000, 2000, 0.02, (0.3, 0.4, 0.5, 0.65, 0.8), 5),
     ):
         p = linear_system(n, k)
@@ -98,6 +98,9 @@ def run():
             ours(p, lambdas),
             target,
         )
+        if k > n:
+            ours_auto = timed(functools.partial(sparsetd.fit, **p.arrays(), gamma=p.gamma), 3)[0]
+            race("The whole automatic fit on the same data", "the same path", seconds, ours_auto, 2)
     for n, k, depth in (500, 10_000, 0.1), (2000, 2000, 0.02), (50_000, 300, 0.02):
         p = linear_system(n, k, gamma=0)
         lambdas = lambda_grid(p, ALPHA, depth)

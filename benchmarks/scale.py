@@ -32,7 +32,11 @@ def sparse_race(walk):
     theirs, name = min(
         (seconds, name) for seconds, w, name in runs if np.allclose(w, model.weights, atol=1e-6)
     )
-    race("LSTD, one-hot 1,000,000 × 50,000", f"SciPy's {name}, Jacobi", theirs, ours, 1)
+    solve, path = timed(lambda: sparsetd.td_path(*walk, gamma=0.9, alpha=1, lambdas=[0]))
+    np.testing.assert_allclose(path.weights[0], model.weights, atol=1e-8)
+    peer = f"SciPy's {name}, Jacobi"
+    race("One-hot 1,000,000 × 50,000, certified LSTD by `td_path`", peer, theirs, solve, 1)
+    race("The same by `fit`, with interval, bounds and diagnostics", peer, theirs, ours, 1)
     print()
 
 

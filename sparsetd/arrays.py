@@ -44,11 +44,18 @@ def stack(matrices: list[Matrix]) -> Matrix:
     return sp.vstack([sp.csr_array(matrix, dtype=float) for matrix in matrices], format="csr")
 
 
+def tiles(matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    """`matrix` in pieces for float64 products, without converting all of a dense one at once."""
+    if sp.issparse(matrix) or (matrix.dtype == float and matrix.flags.c_contiguous):
+        yield slice(0, matrix.shape[0]), matrix
+    else:
+        for rows in row_slices(matrix.shape[0], matrix.shape[1], 1 << 20):
+            yield rows, dense(matrix[rows])
+
+
 def times(matrix: Matrix, weights: Floats) -> Floats:
-    """`matrix @ weights` in float64, without converting all of a dense matrix at once."""
-    if sp.issparse(matrix) or matrix.dtype == float:
-        return np.asarray(matrix @ weights)
-    return np.concatenate([dense(matrix[rows]) @ weights for rows in row_slices(*matrix.shape)])
+    """`matrix @ weights` in float64."""
+    return np.concatenate([tile @ weights for _, tile in tiles(matrix)])
 
 
 def submatrix(matrix: Floats, rows: Indices, columns: Indices) -> Floats:

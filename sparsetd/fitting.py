@@ -13,7 +13,7 @@ from sparsetd.data import checks
 from sparsetd.data.summary import summarize
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
-from sparsetd.model import Bounds, Feature, Model
+from sparsetd.model import Bounds, Model, Selection
 from sparsetd.options import FitOptions
 from sparsetd.problem import Problem, count_batches, require_termination
 from sparsetd.selection.choice import choose
@@ -67,7 +67,7 @@ def fit_problem(problem: Problem, progress: Callable[[float], None] = lambda don
         function=_function(influences, weights, frame.support(x) if setting.lam else frame.live),
         settings=settings,
         kkt_residual=estimate.residual,
-        features=_selected(problem, weights, choice.stability),
+        selection=_selected(problem, weights, choice.stability),
         policy_value=measure_policy_value(influences, x, penalised=setting.lam > 0),
         bounds=Bounds(
             measure_theorem(problem, estimate, setting), measure_empirical(influences, x)
@@ -89,17 +89,15 @@ def _function(influences: Influences, weights: Floats, support: Indices) -> Valu
     return ValueFunction(weights, low, high, columns, spread)
 
 
-def _selected(problem: Problem, weights: Floats, stability: Floats | None) -> list[Feature]:
+def _selected(problem: Problem, weights: Floats, stability: Floats | None) -> Selection:
     selected = np.flatnonzero(weights)
     importance = np.abs(weights) * problem.summary.features.deviation
     selected = selected[np.argsort(-importance[selected], kind="stable")]
     indices = selected.tolist()
-    rows = zip(
+    return Selection(
         indices,
-        map(problem.names.__getitem__, indices),
+        [problem.names[j] for j in indices],
         weights[selected].tolist(),
         importance[selected].tolist(),
         [None] * len(indices) if stability is None else stability[selected].tolist(),
-        strict=True,
     )
-    return list(map(Feature._make, rows))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +31,16 @@ class Feature(NamedTuple):
     stability: float | None
 
 
+class Selection(NamedTuple):
+    """The fields of `Feature` as one list each, which is far cheaper for many features."""
+
+    indices: list[int]
+    names: list[str]
+    weights: list[float]
+    importance: list[float]
+    stability: list[float | None]
+
+
 @dataclass(frozen=True)
 class Bounds:
     """The ingredients of both bounds, which give them at any δ."""
@@ -55,8 +66,7 @@ class Model:
     settings: dict[str, Any]
     """Every option as it was resolved; fitting with these again gives the same weights."""
     kkt_residual: float
-    features: list[Feature]
-    """The selected features, most important first."""
+    selection: Selection
     policy_value: PolicyValue
     bounds: Bounds
     path: list[PathPoint]
@@ -67,9 +77,14 @@ class Model:
     def weights(self) -> Floats:
         return self.function.weights
 
+    @functools.cached_property
+    def features(self) -> list[Feature]:
+        """The selected features, most important first."""
+        return list(map(Feature, *self.selection))
+
     @property
     def n_selected(self) -> int:
-        return len(self.features)
+        return len(self.selection.indices)
 
     def value(self, phi: Any) -> Any:
         """The value of one state as a float, or of each row of a matrix as an array."""

@@ -130,7 +130,10 @@ def insert_details(connection: Connection, model_id: str, model: Model) -> None:
         for point in model.path
     ]
     _insert_rows(connection, model_arrays, [(model_id, *array) for array in arrays])
-    for table, rows in (selected_features, model.features), (path_points, points):
+    for table, rows in (
+        (selected_features, zip(*model.selection, strict=True)),
+        (path_points, points),
+    ):
         _insert_rows(connection, table, [(model_id, i, *row) for i, row in enumerate(rows)])
     figures = [
         {

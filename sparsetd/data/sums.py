@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices
+from sparsetd.arrays import Floats, Indices, Matrix, dense, tiles
 from sparsetd.data.episodes import one_entry_a_row
 from sparsetd.data.groups import N_GROUPS
 from sparsetd.data.summary import Summary
@@ -54,22 +54,20 @@ class GroupSums:
         """The sums for v = 1 on every row, or on the first row of each episode."""
         if moments := self.summary.group_moments:
             return self._from_moments(moments.first if first_only else moments.gram[:, -1])
-        rows = [b.episodes.starts if first_only else np.arange(b.n) for b in self.batches]
-        return self.of_rows([np.ones(len(each)) for each in rows], rows)
+        counted = (b.episodes.step == 0 if first_only else np.ones(b.n) for b in self.batches)
+        return self.of_rows([dense(each) for each in counted])
 
     def _from_moments(self, sums: Floats) -> Floats:
         sums = sums + np.outer(sums[:, -1], np.append(self.summary.features.origin, 0))
         return dense((self.merged == np.arange(len(self.sizes))[:, None]) @ sums)
 
-    def of_rows(self, values: Sequence[Floats], rows: list[Indices] | None = None) -> Floats:
-        """The sums for any v, given for each batch: on all its rows, or on its `rows`."""
+    def of_rows(self, values: Sequence[Floats]) -> Floats:
+        """The sums for any v, given for each batch."""
         total = np.zeros((len(self.sizes), self.summary.k + 1))
-        for index, (batch, labels) in enumerate(zip(self.batches, self._labels, strict=True)):
-            some = rows[index] if rows and len(rows[index]) < batch.n else None
-            labels = labels if some is None else labels[some]
-            total[:, -1] += np.bincount(labels, values[index], len(total))
-            for part, phi in _tiles(batch.phi, some):
-                total[:, :-1] += _by_label(phi, values[index][part], labels[part], len(total))
+        for batch, labels, v in zip(self.batches, self._labels, values, strict=True):
+            total[:, -1] += np.bincount(labels, v, len(total))
+            for rows, phi in tiles(batch.phi):
+                total[:, :-1] += _by_label(phi, v[rows], labels[rows], len(total))
         return total
 
     @functools.cached_property
@@ -83,14 +81,6 @@ def group_labels(batches: Sequence[Transitions], summary: Summary) -> Iterator[I
     for batch in batches:
         yield grouping.labels(batch.episodes, start)
         start += batch.n
-
-
-def _tiles(phi: Matrix, rows: Indices | None) -> Iterator[tuple[slice, Matrix]]:
-    if sp.issparse(phi):
-        yield slice(None), phi if rows is None else phi[rows]
-        return
-    for part in row_slices(len(phi if rows is None else rows), phi.shape[1], 1 << 21):
-        yield part, dense(phi[part if rows is None else rows[part]])
 
 
 def _by_label(phi: Matrix, values: Floats, labels: Indices, count: int) -> Floats:

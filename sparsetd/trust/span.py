@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
 
-from sparsetd.arrays import Indices, dense, row_slices, times
+from sparsetd.arrays import Indices, tiles, times
 from sparsetd.problem import Problem
 
 _MAX_COLUMNS = 1500
@@ -55,9 +54,7 @@ def _duplicates(problem: Problem) -> Indices:
         return columns[:0]
     marks = np.zeros((2, summary.k))
     for batch in problem.batches:
-        whole = sp.issparse(batch.phi) or batch.phi.dtype == float
-        for rows in [slice(None)] if whole else row_slices(batch.n, batch.k):
-            phi = batch.phi if whole else dense(batch.phi[rows])
+        for _, phi in tiles(batch.phi):
             probes = random.standard_normal((2, phi.shape[0]))
             marks += probes @ phi - np.outer(probes.sum(axis=1), features.mean)
     marks = np.abs(marks[:, columns]) / (features.deviation[columns] * np.sqrt(summary.n))
