@@ -105,7 +105,7 @@ def no_lstd_solution(solution: Solution, gamma: float) -> str:
     return (
         f"LSTD found no solution: the residual stays at {solution.residual:.1e}, and {CERTIFIED:g} "
         "is required. The system is singular, or nearly: columns are almost collinear, or "
-        f"{cause}. Use a smaller gamma, fewer columns, or elastic_net_td."
+        f"{cause}. Use a smaller gamma, fewer columns, or a lambda above 0."
     )
 
 

@@ -50,6 +50,7 @@ def fit(
 def fit_problem(problem: Problem, progress: Callable[[float], None] = lambda done: None) -> Model:
     options = problem.options
     require_termination(options.gamma, problem.summary.n_terminated)
+    _require_measurable(problem)
     choice = choose(problem, progress)
     setting, estimate, weights = choice.setting, choice.estimate, choice.estimate.weights
     if not np.abs(weights).max() < 1e200:
@@ -63,8 +64,9 @@ def fit_problem(problem: Problem, progress: Callable[[float], None] = lambda don
     influences = Influences(problem)
     frame = influences.system.frame
     x = estimate.x if estimate.system is influences.system else frame.coordinates(weights)
+    selects = setting.lam and not influences.local
     return Model(
-        function=_function(influences, weights, frame.support(x) if setting.lam else frame.live),
+        function=_function(influences, weights, frame.support(x) if selects else frame.live),
         settings=settings,
         kkt_residual=estimate.residual,
         selection=_selected(problem, weights, choice.stability),
@@ -75,6 +77,14 @@ def fit_problem(problem: Problem, progress: Callable[[float], None] = lambda don
         path=choice.path,
         diagnostics=diagnose_fit(influences, choice),
     )
+
+
+def _require_measurable(problem: Problem) -> None:
+    features, rewards = problem.summary.features, problem.summary.rewards
+    if len(tiny := np.flatnonzero(checks.too_small(features.largest) & problem.used)):
+        raise checks.too_small_error(f"feature {problem.names[tiny[0]][:80]}")
+    if checks.too_small(rewards.largest)[0]:
+        raise checks.too_small_error("rewards")
 
 
 def _function(influences: Influences, weights: Floats, support: Indices) -> ValueFunction:

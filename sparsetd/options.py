@@ -110,6 +110,7 @@ def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:
         place = " ".join([*names, position]).strip()
         message = {
             "extra_forbidden": "unknown field; remove it or check its spelling",
+            "list_type": "a list is needed here; a matrix is a list of rows, as in [[1, 2]]",
             "missing": "this field is required",
         }.get(error["type"], str(error["msg"]).removeprefix("Value error, "))
         sentence = f"{place}: {message}." if place else f"{message}."

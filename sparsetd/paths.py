@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsetd.arrays import Floats
+from sparsetd.arrays import Floats, dense
 from sparsetd.data import checks
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError
@@ -49,6 +49,7 @@ def td_path(
     require_termination(options.gamma, int(batch.terminated.sum()))
 
     system = published_system(batch, options.gamma)
+    _require_measurable(batch, system.frame.scale)
     solver, wanted = PathSolver(system, float(alpha)), np.unique(lambdas[lambdas > 0])[::-1]
     solved = {solution.lam: solution for solution in solver.solve(wanted.tolist())}
     stopped = None
@@ -66,3 +67,13 @@ def td_path(
         np.array([solution.residual for solution in found]),
         stopped,
     )
+
+
+def _require_measurable(batch: Transitions, scale: Floats) -> None:
+    suspects = np.flatnonzero((scale == 0) | (scale > 1e-20 / checks.SMALLEST_SCALE))
+    if len(suspects):
+        largest = dense(abs(batch.phi[:, suspects] * 1.0).max(axis=0)).ravel()
+        if len(tiny := suspects[checks.too_small(largest)]):
+            raise checks.too_small_error(f"phi column {tiny[0]}")
+    if checks.too_small(np.abs(batch.rewards).max(keepdims=True))[0]:
+        raise checks.too_small_error("rewards")

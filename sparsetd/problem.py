@@ -52,6 +52,12 @@ class Problem:
         """Some hundreds of rows from all through the data, for rough estimates."""
         return sample_rows(self.batches, 400)
 
+    @property
+    def level(self) -> float:
+        """The one value for all states whose TD errors sum to 0."""
+        going_on = 1 - self.summary.n_terminated / self.summary.n
+        return float(self.summary.rewards.mean[0]) / (1 - self.options.gamma * going_on)
+
     def lstd(self, system: System, columns: Indices | None = None) -> LstdSolution:
         """`solve_lstd`, done once however many of the fit's figures rest on it."""
         columns = system.frame.live if columns is None else columns

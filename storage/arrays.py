@@ -78,26 +78,31 @@ class ArrayStore:
 
 
 class _Batches(Sequence[Transitions]):
-    """Maps each file only when it is asked for, so a cached fit opens none."""
+    """Maps each file only when it is asked for, and then only once."""
 
     def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
+        self._paths, self._opened = paths, dict[int, Transitions]()
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Batches(self._paths[index])
-        arrays = read_bundle(self._paths[index])
-        episodes: dict[str, Any] = {part: arrays[f"episode_{part}"] for part in _EPISODE_PARTS}
-        return Transitions(
-            _matrix(arrays, "phi"),
-            _matrix(arrays, "phi_next"),
-            arrays["rewards"],
-            arrays["terminated"],
-            Episodes(**episodes, total=int(arrays["episode_total"])),
-        )
+            return [self[i] for i in range(len(self))[index]]
+        if index not in self._opened:
+            self._opened[index] = _from_arrays(read_bundle(self._paths[index]))
+        return self._opened[index]
+
+
+def _from_arrays(arrays: Mapping[str, Array]) -> Transitions:
+    episodes: dict[str, Any] = {part: arrays[f"episode_{part}"] for part in _EPISODE_PARTS}
+    return Transitions(
+        _matrix(arrays, "phi"),
+        _matrix(arrays, "phi_next"),
+        arrays["rewards"],
+        arrays["terminated"],
+        Episodes(**episodes, total=int(arrays["episode_total"])),
+    )
 
 
 def _to_arrays(batch: Transitions) -> dict[str, Array]:

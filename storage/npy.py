@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import mmap
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
@@ -23,6 +24,9 @@ _HEADER_READERS = {
 def map_file(path: Path) -> memoryview:
     """A file's bytes, paged in as they are used. Raises ValueError if it is empty."""
     with path.open("rb") as file:
+        # A mapping holds a file descriptor, and a dataset may have very many small batches.
+        if 0 < os.fstat(file.fileno()).st_size <= 1 << 16:
+            return memoryview(file.read())
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 

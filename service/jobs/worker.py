@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import queue
+import resource
 import sys
 import threading
 import time
@@ -21,6 +23,10 @@ def main() -> None:
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # Each mapped batch holds a file descriptor, and the usual allowance is 1,024.
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(calls,), daemon=True).start()
     cores = thread_count()

@@ -40,6 +40,8 @@ async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Se
     )
     if record.error:
         return problem(422, record.error, model_id, location)
+    if record.status == "cancelled":
+        return problem(409, "The fit was cancelled before it finished.", model_id, location)
     status = 201 if record.status == "succeeded" else 202
     return Response(Model.model_validate(record).model_dump_json(), status, location, JSON)
 

@@ -69,6 +69,7 @@ async def read_value(request: Request) -> Response:
 @router.post(
     "/models/{model_id}/value",
     response_model=Values,
+    responses={200: {"content": {NPY: {"schema": {"type": "string", "format": "binary"}}}}},
     openapi_extra={
         "parameters": [_MODEL_ID, _SAMPLING_ERROR],
         **documented_body(ValuesRequest, NPY),

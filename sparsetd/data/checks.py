@@ -15,6 +15,9 @@ from sparsetd.errors import InputError
 LARGEST_VALUE = 1e100
 """Sums of products of two such values stay far below the largest float64."""
 
+SMALLEST_SCALE = 1e-100
+"""The squares of a column much smaller than this would underflow."""
+
 MAX_FEATURES = 2_000_000
 
 
@@ -29,7 +32,7 @@ def feature_matrix(field: str, value: Any) -> Matrix:
     if matrix.ndim != 2:
         raise InputError(
             f"{field} must be a matrix with one row for each state, but its shape is "
-            f"{matrix.shape}; a single feature is written [[1], [2], ...]."
+            f"{matrix.shape}; one state is written [[1, 2]], and one feature [[1], [2]]."
         )
     if not 0 < matrix.shape[1] <= MAX_FEATURES:
         raise InputError(
@@ -61,10 +64,24 @@ def label_column(field: str, value: Any, n: int) -> Array:
     if column.dtype.kind == "f":
         _require_finite(field, column)
     elif column.dtype.kind in "OST":
-        return np.array(column.tolist(), dtype=str)
+        labels = column.tolist()
+        text = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in labels]
+        return np.array(text, dtype=str)
     elif column.dtype.kind not in "biuU":
         raise InputError(f"{field} holds {column.dtype} values; use whole numbers or text.")
     return column
+
+
+def too_small(largest: Floats) -> Mask:
+    """Which of the columns with these largest sizes are neither zero nor large enough to fit."""
+    return np.asarray((largest > 0) & (largest < SMALLEST_SCALE))
+
+
+def too_small_error(place: str) -> InputError:
+    return InputError(
+        f"{place}: no value is as large as {SMALLEST_SCALE:g}, so products would underflow; "
+        "rescale it, or set it to 0."
+    )
 
 
 def one_per_row(field: str, array: Array, n: int) -> Array:
@@ -155,7 +172,12 @@ def _require_finite(field: str, matrix: Matrix) -> None:
             )
         raise InputError(
             f"{place} is {'NaN' if np.isnan(value) else 'infinite'}; "
-            "replace it with a finite number or leave the row out."
+            "replace it with a finite number"
+            + (
+                " (0 will do on a terminated row)."
+                if field == "phi_next"
+                else " or leave the row out."
+            )
         )
 
 

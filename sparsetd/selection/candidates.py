@@ -48,10 +48,7 @@ class Candidates:
         self._refits: list[LstdSolution | None] = [None] * len(self.systems)
 
     def add_lstd(self) -> None:
-        n, k = self.problem.summary.n, len(self.frame.live)
-        if self.problem.summary.sparse or (
-            k <= self.problem.system.block_limit if k < 0.8 * n else n * n * k <= _MAX_WIDE_LSTD
-        ):
+        if lstd_is_a_candidate(self.problem):
             index = self._store_refit([self.frame.live] * len(self.systems))
             if index is not None:
                 alpha = self.problem.options.given_alpha
@@ -137,6 +134,13 @@ class Walk:
             self.lambdas.append(lam)
             yield lam, [solution.x for solution in solutions]
         self.ended |= self.lambdas[-1:] != lambdas[-1:]
+
+
+def lstd_is_a_candidate(problem: Problem) -> bool:
+    n, k = problem.summary.n, len(problem.system.frame.live)
+    if problem.summary.sparse:
+        return True
+    return k <= problem.system.block_limit if k < 0.8 * n else n * n * k <= _MAX_WIDE_LSTD
 
 
 def _rows(columns: Sequence[Indices], values: Sequence[Floats], k: int) -> Matrix:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from sparsetd.data.groups import MIN_GROUPS
 from sparsetd.errors import Diagnostic, FitError
 from sparsetd.estimators import Estimate, Setting, estimate_at
 from sparsetd.problem import Problem
+from sparsetd.selection.candidates import lstd_is_a_candidate
 from sparsetd.selection.folds import N_FOLDS, HeldOut
 from sparsetd.selection.freedom import degrees_of_freedom, shrinkage
 from sparsetd.selection.search import Search
@@ -56,14 +60,44 @@ def choose(problem: Problem, progress: Callable[[float], None]) -> Choice:
         if options.lambda_ == "theory":
             lam = measure_scale(problem).prescribed_lambda(options.delta)
         return _given(problem, Setting(lam, alpha, options.relax or 0.0), progress, [])
-    if problem.summary.n >= MIN_GROUPS:
-        return _best(problem, Search(problem, lambda done: progress(0.9 * done)))
-    lam = min(options.lambda_) if isinstance(options.lambda_, list) else 0.0
-    note = Diagnostic(
-        "too_few_rows",
-        f"Choosing lambda takes at least {MIN_GROUPS} rows, so the fit uses lambda = {lam:g}.",
+    listed = options.lambda_ if isinstance(options.lambda_, list) else None
+    least = Setting(min(listed) if listed else 0.0, alpha, options.relax or 0.0)
+    if not least.lam:
+        least = Setting(0.0, alpha, 0.0)
+        if _is_exact(problem):
+            return _given(problem, least, progress, [])
+    if problem.summary.n < MIN_GROUPS:
+        note = f"Choosing lambda takes {MIN_GROUPS} rows, so the fit uses lambda = {least.lam:g}."
+        try:
+            return _given(problem, least, progress, [Diagnostic("too_few_rows", note)])
+        except FitError as error:
+            raise FitError(f"{note} {error}") from None
+    search, notes = Search(problem, options.criterion, lambda done: progress(0.9 * done)), []
+    if options.criterion == "cv" and len(search.candidates.items) < (1 if listed else 2):
+        search = Search(problem, "ebic", lambda done: None)
+        note = (
+            "Some fold has no solution, as at gamma = 1 when one fold holds every terminated row, "
+            "so lambda was chosen by ebic."
+        )
+        notes.append(Diagnostic("no_folds", note))
+    if not search.candidates.items:
+        return _given(problem, least, progress, [])
+    return replace(_best(problem, search), diagnostics=notes)
+
+
+def _is_exact(problem: Problem) -> bool:
+    """Whether LSTD leaves no TD error, with rows to spare. A penalty could then only do harm."""
+    system, n = problem.centred_system, problem.summary.n
+    if len(system.frame.live) > 0.9 * n or not lstd_is_a_candidate(problem):
+        return False
+    if not (solution := problem.lstd(system)).certified:
+        return False
+    weights, gamma = system.frame.weights(solution.x), problem.options.gamma
+    limit = 1e-9 * system.frame.reward_norm / math.sqrt(n)
+    return all(
+        np.abs(batch.td_errors(weights, gamma)).max() <= limit
+        for batch in itertools.chain([problem.sample], problem.batches)
     )
-    return _given(problem, Setting(lam, alpha, options.relax or 0.0), progress, [note])
 
 
 def _given(
@@ -105,17 +139,12 @@ def _best(problem: Problem, search: Search) -> Choice:
 
 def _first_solved(problem: Problem, search: Search) -> tuple[int, Estimate]:
     """The winner is fitted afresh, so that its settings alone reproduce it."""
-    failure = FitError(
-        "No lambda of the list has a solution on all the data and on every fold; add a larger one."
-    )
-    for index in search.ranking()[:_ATTEMPTS]:
-        try:
-            return index, estimate_at(
-                problem, search.candidates.items[index].setting, lambda done: None
-            )
-        except FitError as error:
-            failure = error
-    raise failure
+    *earlier, last = search.ranking()[:_ATTEMPTS]
+    settings = [item.setting for item in search.candidates.items]
+    for index in earlier:
+        with contextlib.suppress(FitError):
+            return index, estimate_at(problem, settings[index], lambda done: None)
+    return last, estimate_at(problem, settings[last], lambda done: None)
 
 
 def _point(

@@ -51,8 +51,8 @@ def projected_td_errors(products: list[HeldOut]) -> Floats:
     for count in _DIRECTIONS:
         values, vectors = np.linalg.eigh(covariance * emphasis * emphasis[:, None])
         top = np.flatnonzero(values > max(1e-11 * values[-1], floor * emphasis.min() ** 2))[-count:]
-        projected = (vectors[:, top] * emphasis[:, None]).T @ pulls
-        scores = errors[0] ** 2 / n + (projected**2 / values[top, None]).sum(axis=0)
+        projected = (vectors[:, top] * emphasis[:, None] / np.sqrt(values[top])).T @ pulls
+        scores = errors[0] ** 2 / n + (projected**2).sum(axis=0)
         # Ranks are taken to a few digits, so that rounding does not order equal candidates.
         rank = np.searchsorted(np.sort(scores), scores * (1 - 1e-6))
         emphasis = 1 / (1 + rank / _LEADERS)
@@ -65,6 +65,7 @@ def distances_to_returns(
     """Each candidate's root mean square distance from the held-out TD(0.8) returns of `leader`."""
     mix, weights = candidates.mix(), [candidates.weights(fold) for fold in range(N_FOLDS)]
     sums, squares = folds.return_sums(dense([mix[leader] @ each for each in weights]), _DECAY)
-    agreement = mix @ sum(each @ part for each, part in zip(weights, sums, strict=True))
+    agreement = mix @ sum(each @ part[:-1] for each, part in zip(weights, sums, strict=True))
+    agreement -= candidates.problem.level * sums[:, -1].sum()
     own = np.sum([part.gram.diagonal() for part in products], axis=0)
     return np.asarray(np.sqrt(np.maximum(squares - 2 * agreement + own[1:], 0) / own[0]))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd.arrays import Floats, Indices, Matrix, dense, row_slices
+from sparsetd.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
 from sparsetd.data.groups import deal_folds
 from sparsetd.data.moments import Moments, group_moments_of
 from sparsetd.data.sums import GroupSums, group_labels
@@ -31,6 +31,7 @@ class HeldOut:
     """PᵀP, PᵀD and PᵀR on some rows. P has a column of ones, then each model's predictions.
 
     D is P less the discounted predictions for the next states, so R − D holds the TD errors.
+    Predictions are taken less the problem's level, and R to match, so that no digits cancel.
     """
 
     gram: Floats
@@ -69,43 +70,43 @@ class Folds:
 
     def held_out(self, fold: int, weights: Matrix) -> HeldOut:
         """The products, on the rows of `fold`, of the models in the rows of CSR `weights`."""
-        if not self._moments:
+        level = self._problem.level
+        if not self._moments or self._scored:
             return functools.reduce(operator.add, self._row_products(fold, weights))
         moments, origin = self._moments[fold], self._problem.summary.features.origin
         lifted = np.zeros((weights.shape[0] + 1, len(origin) + 1))
-        lifted[1:, :-1], lifted[:, -1] = dense(weights), np.append(1, weights @ origin)
+        lifted[1:, :-1], lifted[:, -1] = dense(weights), np.append(1, weights @ origin - level)
         drift = moments.gram - self._problem.options.gamma * moments.cross
-        return HeldOut(moments.gram, drift, moments.target).mixed(lifted)
+        return HeldOut(moments.gram, drift, moments.target - level * drift[:, -1]).mixed(lifted)
 
     def return_sums(self, weights: Floats, decay: float) -> tuple[Floats, float]:
-        """ΦᵀG of each fold, and GᵀG, for G the TD(`decay`) returns of each row's own fold's model.
+        """[Φ, 1]ᵀG of each fold, and GᵀG, for G the held-out TD(`decay`) returns less the level.
 
         Row f of `weights` is the model of fold f.
         """
-        problem, returns = self._problem, []
-        for batch, labels in self._rows:
-            rows, following = np.arange(batch.n), batch.episodes.successors()
-            values, ahead = batch.own_values(weights, labels, problem.options.gamma)
+        gamma, returns = self._problem.options.gamma, list[Floats]()
+        for index, (batch, labels) in enumerate(self._rows):
+            scored = self._scored[index] if self._scored else np.ones(batch.n, bool)
+            following = batch.episodes.successors()
+            values, ahead = batch.own_values(weights, labels, gamma)
             errors = batch.rewards + ahead - values
-            reach = (
-                decay
-                * problem.options.gamma
-                * ((following != rows) & (labels[following] == labels))
-            )
+            goes_on = (following != np.arange(batch.n)) & (labels[following] == labels)
+            reach = decay * gamma * (goes_on & scored[following])
             for _ in range(5):  # Each round doubles the number of steps that are summed.
                 errors += reach * errors[following]
                 reach, following = reach * reach[following], following[following]
-            returns.append(values + errors)
-        groups = GroupSums(problem.batches, problem.summary)
-        member = self._of_group[problem.summary.group_rows > 0] == np.arange(N_FOLDS)[:, None]
-        return member @ groups.of_rows(returns)[:, :-1], sum(float(g @ g) for g in returns)
+            returns.append((values + errors - self._problem.level) * scored)
+        return self._fold_sums(returns), sum(float(each @ each) for each in returns)
 
     def _row_products(self, fold: int, weights: Matrix) -> Iterator[HeldOut]:
         count, k = weights.shape
         columns = np.flatnonzero(np.bincount(weights.indices, minlength=k))
         by_column = np.ascontiguousarray(dense(weights[:, columns]).T)
-        for batch, labels in self._rows:
-            rows = np.flatnonzero(labels == fold)
+        level = self._problem.level
+        for index, (batch, labels) in enumerate(self._rows):
+            rows = np.flatnonzero(
+                (labels == fold) & (self._scored[index] if self._scored else True)
+            )
             width = count + (0 if sp.issparse(batch.phi) else len(columns))
             for part in row_slices(len(rows), width, 1 << 20):
                 now, drift = np.ones((2, part.stop - part.start, count + 1))
@@ -114,9 +115,42 @@ class Folds:
                         target[:, 1:] = matrix[rows[part]][:, columns] @ by_column
                     else:
                         target[:, 1:] = dense(matrix[np.ix_(rows[part], columns)]) @ by_column
+                now[:, 1:] -= level
+                drift[:, 1:] -= level
                 drift *= -self._problem.options.gamma * ~batch.terminated[rows[part], None]
                 drift += now
-                yield HeldOut(now.T @ now, now.T @ drift, batch.rewards[rows[part]] @ now)
+                rewards = batch.rewards[rows[part]] - level * drift[:, 0]
+                yield HeldOut(now.T @ now, now.T @ drift, rewards @ now)
+
+    @functools.cached_property
+    def _scored(self) -> list[Mask] | None:
+        """For each batch, the rows that have only features which their fold's training rows have.
+
+        The final model has seen every state in the data. Scoring a fold's model on a state that it
+        could not know would favour whichever candidate comes closest to 0. None for all rows.
+        """
+        summary, random = self._problem.summary, np.random.default_rng(0)
+        features, live = summary.features, self._problem.system.frame.scale > 0
+        if summary.group_moments or not (live & (features.low <= 0) & (features.high >= 0)).any():
+            return None
+        present = (
+            self._fold_sums([random.uniform(1, 2, batch.n) for batch, _ in self._rows])[:, :-1] != 0
+        )
+        unseen = (present.sum(axis=0) == present) & live
+        if not unseen.any():
+            return None
+        marks, scored, counts = unseen * random.uniform(1, 2, summary.k), [], np.zeros(N_FOLDS)
+        for batch, labels in self._rows:
+            now, ahead = batch.own_values(marks, labels, self._problem.options.gamma)
+            scored.append((now == 0) & (ahead == 0))
+            counts += np.bincount(labels, scored[-1], N_FOLDS)
+        return scored if counts.all() and 4 * counts.sum() > summary.n else None
+
+    def _fold_sums(self, values: list[Floats]) -> Floats:
+        """For each fold, the sums of v·φ and then of v."""
+        problem = self._problem
+        member = self._of_group[problem.summary.group_rows > 0] == np.arange(N_FOLDS)[:, None]
+        return dense(member @ GroupSums(problem.batches, problem.summary).of_rows(values))
 
     @functools.cached_property
     def _rows(self) -> list[tuple[Transitions, Indices]]:

@@ -30,9 +30,9 @@ strong features; a heavy ridge finds correlated groups and many weak ones."""
 
 
 class Search:
-    def __init__(self, problem: Problem, progress: Callable[[float], None]) -> None:
+    def __init__(self, problem: Problem, criterion: str, progress: Callable[[float], None]) -> None:
         self._problem, self._progress, options = problem, progress, problem.options
-        self._folds = Folds(problem) if options.criterion == "cv" else None
+        self._folds = Folds(problem) if criterion == "cv" else None
         self._ebic = None if self._folds else Ebic(problem)
         self._relaxes = _RELAXES if options.relax is None else (options.relax,)
         self._taken: dict[int, float] = {}
@@ -141,5 +141,7 @@ def _alphas(problem: Problem) -> list[float]:
     frame = problem.system.frame
     if not frame.metric.any():
         return [1.0]
-    unit = float(np.sqrt(np.median(frame.metric[frame.metric > 0]))) * frame.reward_norm
+    rewards = problem.summary.rewards
+    length = (rewards.deviation[0] or rewards.rms[0] or 1) * np.sqrt(problem.summary.n)
+    unit = float(np.sqrt(np.median(frame.metric[frame.metric > 0])) * length)
     return sorted({unit / (unit + ratio) for ratio in _RIDGE_RATIOS}, reverse=True)

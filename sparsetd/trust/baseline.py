@@ -13,6 +13,7 @@ import operator
 
 import numpy as np
 
+from sparsetd.arrays import times
 from sparsetd.errors import FitError
 from sparsetd.problem import Problem
 from sparsetd.selection.candidates import Candidates, Walk
@@ -52,16 +53,17 @@ def _beyond_doubt(influences: Influences, choice: Choice) -> bool:
     system, frame = influences.system, influences.system.frame
     x = frame.coordinates(choice.estimate.weights)
     try:
-        influence = influences.on(frame.live if influences.plenty else frame.support(x))
+        influence = influences.on(
+            frame.live if influences.plenty or influences.local else frame.support(x)
+        )
     except FitError:
         return False
     size, summary = max(len(influence.solution.columns), 1), influences.problem.summary
     noise = np.trace(system.overlaps(influence.moves * influence.widening[:, None]))
-    level = summary.features.mean @ choice.estimate.weights / frame.reward_norm
-    return bool(
-        system.norm(x) ** 2 - summary.n * level**2
-        > (3 + 12 / size) * noise * influences.cost(size) / size
+    signal = summary.n * np.var(
+        times(influences.problem.sample.phi, choice.estimate.weights) / frame.reward_norm
     )
+    return bool(signal > (3 + 12 / size) * noise * influences.cost(size) / size)
 
 
 def _judge(problem: Problem, products: list[HeldOut]) -> bool:
@@ -69,13 +71,17 @@ def _judge(problem: Problem, products: list[HeldOut]) -> bool:
     centred = (p.mixed(np.array([[1, 0], [-p.gram[0, 1] / p.gram[0, 0], 1]])) for p in products)
     pooled = functools.reduce(operator.add, centred)
     drift, target, spread = pooled.drift, pooled.target, pooled.gram[1, 1]
-    if spread <= 1e-12 * sum(p.gram[1, 1] for p in products):
+    if spread <= 1e-12 * sum(
+        p.gram[1, 1] + 1e-12 * p.gram[0, 0] * problem.level**2 for p in products
+    ):
         return False
     level = target[0] / drift[0, 0]
     evidence = target[1] - drift[1, 0] * level
     sample = problem.sample
-    errors = sample.rewards - level * (1 - problem.options.gamma * ~sample.terminated)
+    errors = sample.rewards - (problem.level + level) * (
+        1 - problem.options.gamma * ~sample.terminated
+    )
     # Were the constant right, its TD errors would be uncorrelated with any prediction.
-    if evidence < 2 * math.sqrt(spread * np.mean(errors**2)):
+    if evidence < 2 * math.sqrt(spread) * math.sqrt(np.mean(errors**2)):
         return False
     return bool(2 * evidence > drift[1, 1] - drift[1, 0] * drift[0, 1] / drift[0, 0])

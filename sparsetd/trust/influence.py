@@ -21,7 +21,7 @@ from sparsetd.problem import Problem
 from sparsetd.solvers.lstd import LstdSolution
 
 ROWS_A_FEATURE = 10
-"""With this many rows for each feature, LSTD on all of them is the reference."""
+"""With this many rows for each feature, the bias of LSTD is small beside its noise."""
 
 _FEW_GROUPS = 10
 _MIN_BLOCK_ROWS = 100
@@ -45,11 +45,28 @@ class Influences:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.system, summary = problem, problem.centred_system, problem.summary
-        self.plenty = summary.n >= ROWS_A_FEATURE * len(self.system.frame.live)
+        k = len(self.system.frame.live)
+        self.plenty = summary.n >= ROWS_A_FEATURE * k
+        self.enough = summary.n >= 2 * k and (summary.sparse or k <= self.system.block_limit)
+        """Whether LSTD on all features has a sampling error that can be measured."""
         # Long blocks are more nearly independent, and on many features each group costs a solve.
         few = summary.grouping.block or (summary.sparse and summary.k > self.system.block_limit)
         self.sums = GroupSums(problem.batches, summary, _FEW_GROUPS if few else N_GROUPS)
         self._on = functools.cache(self._measure)
+
+    @functools.cached_property
+    def local(self) -> bool:
+        """Whether most features are near 0 in most states, as one-hot states and tiles are.
+
+        Leaving out such a feature changes what its states are worth, however little it correlates.
+        """
+        features, live = self.problem.summary.features, self.system.frame.live
+        # A column that is on in a share p of the rows has mean / rms = √p.
+        one_sided = (
+            np.minimum(np.abs(features.low), np.abs(features.high)) < 1e-3 * features.largest
+        )
+        rare = one_sided & (np.abs(features.mean) < 0.45 * features.rms)
+        return bool(self.problem.summary.sparse or 2 * np.count_nonzero(rare[live]) > len(live))
 
     def on(self, columns: Indices) -> Influence:
         return self._on(columns.astype(np.intp).tobytes())

@@ -17,13 +17,12 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from sparsetd.arrays import Floats, Indices, reciprocal
+from sparsetd.arrays import Floats
 from sparsetd.data.groups import MIN_GROUPS
-from sparsetd.data.summary import Summary
 from sparsetd.errors import FitError
-from sparsetd.trust.influence import Influence, Influences
-
-_ROUNDS = 8
+from sparsetd.problem import Problem
+from sparsetd.trust.influence import Influences
+from sparsetd.trust.reference import sufficient_features, unusual_features
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,16 @@ class PolicyValue:
     """The mean discounted return, where every episode is complete."""
 
 
+@dataclass(frozen=True)
+class _Sum:
+    """An estimate, and the independent contributions to its error."""
+
+    estimate: float
+    parts: Floats
+    n_groups: float
+    correction: float = 0
+
+
 def measure_policy_value(influences: Influences, x: Floats, penalised: bool) -> PolicyValue:
     """For the model `x`, in the coordinates of the centred system."""
     problem, frame = influences.problem, influences.system.frame
@@ -46,75 +55,62 @@ def measure_policy_value(influences: Influences, x: Floats, penalised: bool) -> 
     episodes, complete = summary.n_episodes, summary.n_terminated == summary.n_episodes
     visited = summary.n > 1 and (episodes == 1 or (episodes == summary.n and not complete))
     sums = influences.sums.states(first_only=not visited)
-    counts, states = sums[:, -1] / sums[:, -1].sum(), frame.products(sums) / sums[:, -1].sum()
-    mean = states.sum(axis=0)
+    own = float(frame.products(sums.sum(axis=0)) @ x / sums[:, -1].sum()) * frame.reward_norm
+    mean_return = summary.returns.total(options.gamma) / episodes if complete else None
     plain = PolicyValue(
-        float(mean @ x) * frame.reward_norm,
+        mean_return if mean_return is not None and penalised and not visited else own,
         "visited_states" if visited else "first_states",
-        mean_return=summary.returns.total(options.gamma) / episodes if complete else None,
+        mean_return=mean_return,
     )
+    if not visited and episodes < MIN_GROUPS:
+        reason = (
+            f"It takes {MIN_GROUPS} episodes to tell how they vary, and the data has {episodes}."
+        )
+        return replace(plain, reason=reason)
     try:
-        if not visited and episodes < MIN_GROUPS:
-            raise FitError(
-                f"It takes {MIN_GROUPS} episodes to tell how first states vary, and the data has "
-                f"{episodes}."
-            )
-        if penalised and not influences.plenty:
-            narrow = _reference(influences, x).solution
-            unusual = np.intersect1d(_unusual(summary, sums.sum(axis=0)), frame.live)
-            influence = influences.on(np.union1d(narrow.columns, unusual))
-            sway = float(mean @ (influence.solution.x - narrow.x))
+        if influences.enough or visited or not complete:
+            found = _by_lstd(influences, sums, x if penalised and not influences.enough else None)
         else:
-            influence, sway = influences.on(frame.live), 0
+            found = _by_returns(problem)
     except FitError as obstacle:
-        return replace(plain, reason=str(obstacle))
-    values = states @ influence.solution.x
-    parts = (influence.moves @ mean + values - counts * values.sum()) * influence.widening
-    parts = np.append(parts, sway)  # The choice of features is a source of error too.
-    estimate, error = float(values.sum()), float(np.linalg.norm(parts))
-    if error <= 1e-9 * max(abs(estimate), 1 / math.sqrt(summary.n)):
+        if visited or not complete:
+            return replace(plain, reason=str(obstacle))
+        found = _by_returns(problem)
+    estimate, error = found.estimate, float(np.hypot.reduce(found.parts))
+    if error <= max(1e-12 * abs(estimate), 1e-10 * frame.reward_norm / math.sqrt(summary.n)):
         reason = "All episodes agree exactly, so the data cannot show how much others might differ."
-        return replace(plain, estimate=estimate * frame.reward_norm, reason=reason)
+        return replace(plain, estimate=estimate, reason=reason)
     # Where a few groups make up the variance, as with rare rewards, it is itself less certain.
-    freedom = min(influence.n_groups - 1, 3 / float(np.sum((parts / error) ** 4)))
-    estimate, error = estimate * frame.reward_norm, error * frame.reward_norm
-    reach = -error * float(stdtrit(freedom, options.delta / 2))
-    centre = estimate + float(mean @ influences.correction(influence)) * frame.reward_norm
+    freedom = min(found.n_groups - 1, 3 / float(np.sum((found.parts / error) ** 4)))
+    centre, reach = estimate + found.correction, -error * float(stdtrit(freedom, options.delta / 2))
     interval = min(centre - reach, estimate), max(centre + reach, estimate)
     return replace(plain, estimate=estimate, interval=interval, standard_error=error)
 
 
-def _unusual(summary: Summary, first_sums: Floats) -> Indices:
-    """The features in which first states differ most from the rest.
+def _by_lstd(influences: Influences, sums: Floats, guide: Floats | None) -> _Sum:
+    """On all features, or on those that the penalised model `guide` leads to."""
+    frame, total = influences.system.frame, sums.sum(axis=0)
+    shares, states = sums[:, -1] / total[-1], frame.products(sums) * (frame.reward_norm / total[-1])
+    mean = states.sum(axis=0)
+    influence = narrow = (
+        influences.on(frame.live) if guide is None else sufficient_features(influences, guide)
+    )
+    if guide is not None:
+        unusual = np.intersect1d(unusual_features(influences.problem.summary, total), frame.live)
+        influence = influences.on(np.union1d(narrow.solution.columns, unusual))
+    values = states @ influence.solution.x
+    parts = (influence.moves @ mean + values - shares * values.sum()) * influence.widening
+    # The choice of features is a source of error too.
+    sway = mean @ (influence.solution.x - narrow.solution.x)
+    correction = float(mean @ influences.correction(influence))
+    return _Sum(float(values.sum()), np.append(parts, sway), influence.n_groups, correction)
 
-    The value leans on these so much that even a weight too small to be selected would bias it.
-    """
-    features, count = summary.features, first_sums[-1]
-    scores = np.abs(first_sums[:-1] / count - features.mean) * reciprocal(features.deviation)
-    columns = np.flatnonzero(scores * np.sqrt(count) > 2)
-    return columns[np.argsort(-scores[columns], kind="stable")[: summary.n // 100]]
 
-
-def _reference(influences: Influences, x: Floats) -> Influence:
-    """LSTD on enough features to be free of the penalty's bias, and few enough not to fit noise."""
-    frame, n = influences.system.frame, influences.problem.summary.n
-    size = np.abs(x)
-    size[frame.constants[:1]] = np.inf
-    count = int(np.count_nonzero(size))
-    while count > 1 and 4 * influences.cost(count) > n:
-        count = count * 9 // 10
-    columns = np.sort(np.argsort(-size, kind="stable")[:count])
-    threshold = math.sqrt(2 * math.log(len(frame.live) or 1)) + 1
-    for _ in range(_ROUNDS):
-        influence = influences.on(columns)
-        pull = influence.scores.sum(axis=0)
-        spread = np.sqrt(
-            np.var(influence.scores[:, frame.live], axis=0, ddof=1).mean() * len(influence.scores)
-        )
-        missing = np.flatnonzero(np.abs(pull) > max(threshold * spread, 1e-8))
-        if not len(missing):
-            return influence
-        columns = np.union1d(
-            columns, missing[np.argsort(-np.abs(pull[missing]))[: 5 + len(columns)]]
-        )
-    raise FitError("The rows are too few for the many features that bear on the value.")
+def _by_returns(problem: Problem) -> _Sum:
+    """Complete episodes give the value with no model at all."""
+    count, gamma = problem.summary.n_episodes, problem.options.gamma
+    returns = np.zeros(count)
+    for batch in problem.batches:
+        np.add.at(returns, batch.episodes.number, batch.rewards * gamma**batch.episodes.step)
+    parts = (returns - returns.mean()) / math.sqrt(count * (count - 1))
+    return _Sum(float(returns.mean()), parts, count)

@@ -1,5 +1,6 @@
 """Datasets and fits from creation to deletion, across restarts."""
 
+import resource
 import sqlite3
 import subprocess
 import time
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.problems import complete_episodes
+from tests.support.reference import closed_form
 from tests.support.server import COMMAND, Server, detail, expect
 
 SMALL = complete_episodes(100, 10).arrays()
@@ -131,3 +133,18 @@ def test_a_second_server_is_refused(server, tmp_path, clash):
     assert result.returncode == 1
     assert "choose another" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_more_batches_than_open_files_are_fitted(tmp_path):
+    p, limits = complete_episodes(500, 10), resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, limits[1]))
+    try:
+        server = Server(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    with server:
+        dataset, ids = None, np.array([f"é{e}".encode() for e in p.episode])
+        for _ in range(110):
+            dataset = server.upload(p.arrays() | {"episode": ids}, to=dataset)
+        model = server.fit(dataset, gamma=0.9, method="lstd")
+        np.testing.assert_allclose(server.weights(model), closed_form(p), atol=1e-9)

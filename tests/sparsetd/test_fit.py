@@ -126,3 +126,12 @@ def test_value_takes_one_state_or_many():
     np.testing.assert_allclose(model.value([[1, 0], [0, 3]]), [2, 6])
     with pytest.raises(sparsetd.InputError, match="2 features"):
         model.value([1, 0, 0])
+
+
+def test_a_column_whose_squares_underflow_is_refused():
+    x = np.arange(1.0, 5)
+    arrays = np.c_[np.ones(4), x * 1e-170], np.zeros((4, 2)), x
+    with pytest.raises(sparsetd.InputError, match=r"phi_1: .*underflow"):
+        sparsetd.fit(*arrays, gamma=0, method="lstd")
+    with pytest.raises(sparsetd.InputError, match=r"column 1: .*underflow"):
+        sparsetd.td_path(*arrays, gamma=0, alpha=1, lambdas=[0])

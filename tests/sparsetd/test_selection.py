@@ -90,9 +90,13 @@ def test_folds_are_whole_episodes_and_their_systems_match_the_rows(shape):
         gradient = system.b - system.product(frame.coordinates(weights[0]))
         expected = phi[~out].T @ (p.rewards - d @ weights[0])[~out]
         np.testing.assert_allclose(gradient * frame.reward_norm, expected * frame.scale, atol=1e-9)
-        held, values = folds.held_out(fold, sp.csr_array(weights)), phi[out] @ weights.T
-        np.testing.assert_allclose(held.drift[1:, 1:], values.T @ d[out] @ weights.T)
-        np.testing.assert_allclose(held.target[1:], p.rewards[out] @ values)
+        held = folds.held_out(fold, sp.csr_array(weights))
+        values, errors = (
+            phi[out] @ weights.T - problem.level,
+            p.rewards[out, None] - d[out] @ weights.T,
+        )
+        np.testing.assert_allclose(held.gram[1:, 1:], values.T @ values)
+        np.testing.assert_allclose(held.target[1:, None] - held.drift[1:, 1:], values.T @ errors)
 
 
 def test_the_seed_decides_the_folds():
@@ -101,11 +105,14 @@ def test_the_seed_decides_the_folds():
     assert first == again != other
 
 
-@pytest.mark.parametrize("factor", [1e-6, 1e6])
-def test_the_unit_of_reward_does_not_change_the_choice(factor):
+@pytest.mark.parametrize(
+    ("factor", "method"), [(1e-90, "elastic_net_td"), (1e6, "elastic_net_td"), (1e90, "lasso_td")]
+)
+def test_the_unit_of_reward_does_not_change_the_choice(factor, method):
     p = SHAPES["one trajectory"]()
-    scaled = fit(replace(p, rewards=p.rewards * factor))
-    np.testing.assert_allclose(scaled.weights / factor, fit(p).weights, atol=1e-6)
+    plain, scaled = (fit(replace(p, rewards=p.rewards * f), method=method) for f in (1, factor))
+    np.testing.assert_allclose(scaled.weights / factor, plain.weights, atol=1e-6)
+    assert len(scaled.diagnostics) == len(plain.diagnostics)
 
 
 def test_the_grid_extends_to_features_far_weaker_than_the_first():
@@ -138,4 +145,46 @@ def test_data_with_nothing_to_choose_still_fits(n, reward, criterion):
     model = sparsetd.fit(phi, phi, np.full(n, reward), gamma=0.9, criterion=criterion)
     assert model.value([1, 1]) == pytest.approx(10 * reward)
     assert model.policy_value.interval is None
-    assert ("too_few_rows" in [d.code for d in model.diagnostics]) == (n < 5)
+
+
+def test_too_few_rows_give_lstd():
+    model = sparsetd.fit(np.ones((3, 1)), np.zeros((3, 1)), [1, 2, 6], gamma=1)
+    assert model.weights == pytest.approx([3])
+    assert "too_few_rows" in [d.code for d in model.diagnostics]
+
+
+@pytest.mark.parametrize("criterion", ["cv", "ebic"])
+@pytest.mark.parametrize("episodes", [2, 5])
+def test_a_deterministic_table_is_fitted_exactly(episodes, criterion):
+    phi, phi_next = (np.tile(np.eye(20, k=shift), (episodes, 1)) for shift in (0, 1))
+    model = sparsetd.fit(phi, phi_next, -np.ones(len(phi)), gamma=1, criterion=criterion)
+    np.testing.assert_allclose(model.weights, -np.arange(20, 0, -1))
+
+
+def test_states_that_a_fold_never_saw_do_not_count_against_lstd():
+    errors = []
+    for seed in range(8):  # Walks across a 10 × 10 grid, which leave its corners rarely seen.
+        rng = np.random.default_rng(seed)
+        after = rng.permuted(np.tile([1, 10], (12, 9)), axis=1).cumsum(axis=1)
+        state, after = np.c_[np.zeros(12, int), after[:, :-1]].ravel(), after.ravel()
+        rewards, states = 0.1 * rng.standard_normal(len(state)) - 1, np.eye(100)
+        model = sparsetd.fit(states[state], states[after], rewards, terminated=after == 99, gamma=1)
+        errors.append(model.weights[state] + 18 - state // 10 - state % 10)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.5
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"relax": 1}])
+def test_one_ending_at_gamma_one_is_chosen_without_folds(options):
+    p = complete_episodes(2000, 10, episode_length=2000)
+    p = replace(p, phi=np.c_[p.phi, np.ones(2000)], phi_next=np.c_[p.phi_next, np.ones(2000)])
+    model, truth = fit(p, gamma=1, **options), linear_system(2000, 10, gamma=1, episode_length=2000)
+    assert "no_folds" in [d.code for d in model.diagnostics]
+    assert truth.error(model.weights[:10]) < 0.5 * truth.test_values.std()
+
+
+@pytest.mark.parametrize("n", [2000, 25_000])
+def test_an_offset_of_the_rewards_does_not_change_the_choice(n):
+    p = random_mdp(n, 50, k=6, n_noise=10)
+    plain, moved = fit(p), fit(replace(p, rewards=p.rewards + 1e6))
+    np.testing.assert_allclose(moved.value(p.phi) - 1e7, plain.value(p.phi), atol=1e-3)
+    assert moved.diagnostics == plain.diagnostics

@@ -50,11 +50,27 @@ def test_the_interval_covers_the_truth_whatever_the_penalty(options):
 
 
 def test_features_that_a_large_lambda_drops_are_restored_for_the_interval():
-    p = linear_system(3000, 400, episode_length=10, head_start=0.5)
+    p = linear_system(2000, 1100, episode_length=10, head_start=0.5)
     model = fit(p, lambda_=1e9)
     low, high = model.policy_value.interval
     assert model.n_selected == 0
     assert 0.6 * p.policy_value < low < p.policy_value < high
+
+
+def test_with_many_features_complete_episodes_give_the_t_interval_of_their_returns():
+    p = complete_episodes(100, 80)
+    returns = p.rewards.reshape(10, 10) @ 0.9 ** np.arange(10)
+    found = fit(p, lambda_=10).policy_value
+    assert found.estimate == pytest.approx(returns.mean())
+    assert found.standard_error == pytest.approx(stats.sem(returns))
+
+
+def test_states_that_a_penalty_drops_still_count_for_the_policy():
+    p = random_mdp(600, 20)
+    model = fit(p, lambda_=100)
+    assert model.policy_value == fit(p, method="lstd").policy_value
+    assert model.sampling_error(p.phi).min() > 0
+    assert "a few states" in fit(random_mdp(100, 10), lambda_=1).policy_value.reason
 
 
 def test_the_empirical_limit_and_sampling_errors_match_the_spread_between_draws():
@@ -107,7 +123,7 @@ def test_the_mean_return_needs_complete_episodes_in_any_order():
     [
         (linear_system(600, 10, episode_length=200), "5 episodes"),
         (linear_system(50, 10), "100 rows"),
-        (complete_episodes(100, 80), "too few"),
+        (linear_system(100, 80, episode_length=5), "too few"),
     ],
 )
 def test_no_interval_is_given_where_the_data_cannot_support_one(p, reason):
