@@ -17,7 +17,7 @@ _LEAF = 48
 _SMALLEST_PIVOT = 1e-11
 
 _MAX_PENDING = 160
-_DEFER_FROM = 256
+_DEFER_FROM = 100
 """From this size on, a pass over the inverse costs more than carrying its updates as factors."""
 
 
@@ -101,7 +101,7 @@ class ActiveInverse:
         if m < _DEFER_FROM or rank > _MAX_PENDING:
             self._subtract_now(left, right)
             return
-        if self._pending + rank > _MAX_PENDING:
+        if self._pending + rank > min(_MAX_PENDING, max(rank, m // 4)):
             self._subtract_now(*self._factors[:, : self._pending, :m])
             self._pending = 0
         start, self._pending = self._pending, self._pending + rank
@@ -125,8 +125,10 @@ class ActiveInverse:
 
 def _invert(block: Floats) -> Floats:
     """Raises LinAlgError if the block, or a leading part of it, is singular to rounding."""
+    if len(block) == 1 and abs(block.item()) > _SMALLEST_PIVOT:
+        return 1 / block
     if len(block) <= _LEAF:
-        inverse = 1 / block if len(block) == 1 and block[0, 0] else np.linalg.inv(block)
+        inverse = np.linalg.inv(block)
         if not np.abs(inverse).max() < 1 / _SMALLEST_PIVOT:
             raise np.linalg.LinAlgError
         return inverse

@@ -13,7 +13,7 @@ from sparsetd.solvers.penalty import Penalty
 from sparsetd.solvers.pivoting import pivot, pivot_damped
 from sparsetd.solvers.workspaces import WorkingSet
 
-FULL_EFFORT = 140_000
+FULL_EFFORT = 100_000
 """Homotopy pivots for one whole path, of the cost that they have on a few hundred columns."""
 
 
@@ -35,7 +35,7 @@ class Rescue:
         """A solution at `lam`, given the solution `last` at the larger `last_lam`."""
         penalty = unit.times(lam)
         size = int(np.count_nonzero(last))
-        cost = 1 + size * (len(last) + 4 * size) / 4e5
+        cost = 1 + size * (len(last) + 4 * size) / 3.3e5
 
         def along(start: Floats, slack: Floats, pivots: int) -> Floats | None:
             trace = follow(space, penalty, start, slack, int(min(pivots, self.effort / cost)))
