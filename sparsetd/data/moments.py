@@ -79,7 +79,7 @@ def group_moments_of(
 def _accumulate(moments: Moments, batch: Transitions, origin: Floats, order: Indices) -> Columns:
     """Add the rows in `order`, which rises, to `moments`, which start at zero."""
     k, n = batch.k, len(order)
-    height = min(n, max((1 << 15) // k, 4 * min(k, 512)))
+    height = min(n, max((1 << 17) // k, 4 * min(k, 512)))
     gram, cross, target, first = vars(moments).values()
     low, high = np.full(k, np.inf), np.full(k, -np.inf)
     buffers = np.ones((2, height, k + 1))
