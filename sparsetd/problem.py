@@ -49,8 +49,9 @@ class Problem:
 
     @functools.cached_property
     def sample(self) -> Transitions:
-        """Some hundreds of rows from all through the data, for rough estimates."""
-        return sample_rows(self.batches, 400)
+        """A few rows from all through the data, for rough estimates."""
+        width = self.summary.n_stored // self.summary.n + 1
+        return sample_rows(self.batches, max(20, min(400, 2_000_000 // width)))
 
     @property
     def level(self) -> float:

@@ -34,7 +34,7 @@ class GroupSums:
         count = min(self.n_groups, used[-1])
         return np.asarray(np.maximum(used - 1, 0) * count // used[-1], np.int8)
 
-    @property
+    @functools.cached_property
     def sizes(self) -> Floats:
         return np.bincount(self.merged, self.summary.group_rows).astype(float)
 

@@ -25,7 +25,7 @@ _XI = 0.5
 class Ebic:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._gram = problem, problem.gram_system()
-        self._sample = sample_rows(problem.batches, max(200, min(4000, 10**7 // problem.summary.k)))
+        self._sample = sample_rows(problem.batches, max(50, min(4000, 10**7 // problem.summary.k)))
 
     def scores(self, candidates: Candidates, freedom: Floats) -> Floats:
         problem, mix = self._problem, candidates.mix()

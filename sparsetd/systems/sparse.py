@@ -75,7 +75,7 @@ class SparseSystem(System):
         if len(columns) <= self.block_limit:
             return super().solve_each(columns, ridge, rows)
         solver = IterativeSolver(self._restrict(columns, columns), ridge)
-        return np.array([solver.solve(row, 1e-5) for row in rows])
+        return np.array([solver.solve(row, 1e-4) for row in rows])
 
     def root(self, columns: Indices) -> Root:
         if len(columns) <= _DIRECT_LIMIT:

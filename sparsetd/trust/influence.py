@@ -52,7 +52,7 @@ class Influences:
         # Long blocks are more nearly independent, and on many features each group costs a solve.
         few = summary.grouping.block or (summary.sparse and summary.k > self.system.block_limit)
         self.sums = GroupSums(problem.batches, summary, _FEW_GROUPS if few else N_GROUPS)
-        self._on = functools.cache(self._measure)
+        self._recent: dict[bytes, Influence] = {}
 
     @functools.cached_property
     def local(self) -> bool:
@@ -69,7 +69,9 @@ class Influences:
         return bool(self.problem.summary.sparse or 2 * np.count_nonzero(rare[live]) > len(live))
 
     def on(self, columns: Indices) -> Influence:
-        return self._on(columns.astype(np.intp).tobytes())
+        if (key := columns.tobytes()) not in self._recent:
+            self._recent = dict([*self._recent.items()][-1:]) | {key: self._measure(columns)}
+        return self._recent[key]
 
     def cost(self, size: int) -> float:
         """The degrees of freedom that `size` features use up, if they were picked for their fit."""
@@ -95,13 +97,9 @@ class Influences:
         ridge = np.full(len(columns), 0 if solution.rank == len(columns) else 1e-10)
         return self.system.solve_each(columns, ridge, rows[:, columns])
 
-    def _measure(self, key: bytes) -> Influence:
+    def _measure(self, columns: Indices) -> Influence:
         problem, system, frame = self.problem, self.system, self.system.frame
-        columns, n, shares = (
-            np.frombuffer(key, np.intp),
-            problem.summary.n,
-            self.sums.sizes / problem.summary.n,
-        )
+        n, shares = problem.summary.n, self.sums.sizes / problem.summary.n
         if problem.summary.grouping.block and n < _MIN_BLOCK_ROWS:
             raise FitError(
                 f"It takes {MIN_GROUPS} episodes of like length, or {_MIN_BLOCK_ROWS} rows, to "
