@@ -4,6 +4,7 @@ import resource
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -57,6 +58,17 @@ def test_the_api_answers_during_a_fit_and_cancels_it(server):
     assert server.query(model, "")["status"] == "cancelled"
     assert "cancelled" in detail(409, server.get(f"/models/{model['id']}/weights"))
     assert "succeeded" in detail(409, server.post(f"/models/{quick['id']}/cancel"))
+
+
+def test_a_request_that_waits_is_told_of_the_cancellation(server):
+    dataset = server.upload(complete_episodes(600, 4000).arrays())
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(server.ask_fit, dataset, **LONG)
+        listing = f"/models?dataset_id={dataset['id']}"
+        while not (models := server.get(listing).json()["items"]) and not waiting.done():
+            time.sleep(0.01)
+        expect(200, server.post(f"/models/{models[0]['id']}/cancel"))
+        assert expect(409, waiting.result())["model_id"] == models[0]["id"]
 
 
 def test_a_killed_worker_fails_only_its_own_fit(server):
