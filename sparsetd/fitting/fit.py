@@ -77,7 +77,8 @@ def fit_problem(
     `models` holds the models that the options name by `model_id`.
     """
     options = problem.options
-    require_termination(options.gamma, problem.statistics.n_terminated)
+    if options.horizon is None:
+        require_termination(options.gamma, problem.statistics.n_terminated)
     _require_no_underflow(problem)
     if options.policy or options.iterates_values:
         return assemble_model(problem, fit_actions(problem, models or {}, progress))

@@ -22,6 +22,9 @@ Lambda = Annotated[float, Field(ge=0, le=1e250, allow_inf_nan=False)]
 Lambdas = Annotated[list[Lambda], Field(min_length=1, max_length=200)]
 Delta = Annotated[float, Field(ge=1e-12, lt=1, allow_inf_nan=False)]
 
+MAX_HORIZON = 10_000
+"""A fit takes one regression for each step of its horizon."""
+
 
 class FitOptions(Options):
     """How to fit. `None` leaves a choice to the fit, whose `settings` then record it."""
@@ -30,7 +33,14 @@ class FitOptions(Options):
         extra="forbid", frozen=True, strict=True, validate_by_name=True, serialize_by_alias=True
     )
 
-    gamma: Fraction = Field(description="The discount. 1 needs episodes that terminate.")
+    gamma: Fraction = Field(
+        1.0,
+        description="The discount. It is required unless there is a horizon, without which 1 needs "
+        "episodes that terminate.",
+    )
+    horizon: int | None = Field(
+        None, ge=1, le=MAX_HORIZON, description="The value counts this many steps."
+    )
     method: Literal["lstd", "lasso_td", "elastic_net_td", "fitted_q", "q_learning"] = (
         "elastic_net_td"
     )
@@ -44,6 +54,14 @@ class FitOptions(Options):
     relax: Fraction | None = Field(
         None, description="How far to move the weights toward LSTD on the selected features."
     )
+    trace: Fraction | None = Field(
+        None,
+        description="The λ of LSTD(λ): 0 looks one step ahead, and 1 uses whole returns. By "
+        "default it is chosen if lambda is, and else 0.",
+    )
+    unpenalized: list[str | int] | None = Field(
+        None, description="Columns that are always kept and never shrunk, by name or index."
+    )
     criterion: Literal["cv", "ebic"] = Field(
         "cv", description="How lambda is chosen: on held-out episodes, or by an extended BIC."
     )
@@ -53,7 +71,11 @@ class FitOptions(Options):
     basis: BasisOptions | None = Field(
         None,
         description="The features to build from the columns, as a name or as {kind, ...options}. "
-        "By default identity for phi, and linear for observations and logs.",
+        "By default identity for phi. For observations and logs it is auto where lambda is "
+        "chosen, and else linear.",
+    )
+    history: bool | None = Field(
+        None, description="Whether the basis auto may use an episode's earlier rows, as by default."
     )
     policy: Literal["logged", "optimal"] | PolicyOptions | None = Field(
         None, description="Fit the action values of this policy. Without one, state values."
@@ -133,6 +155,21 @@ class FitOptions(Options):
                 f'use {names}, {{"action": LABEL}}, {{"model_id": ID}}, {{"column": NAME}} or '
                 '{"columns": {LABEL: NAME, ...}}'
             ) from None
+
+    @model_validator(mode="after")
+    def _check_horizon_and_trace(self) -> Self:
+        if self.horizon is None and "gamma" not in self.model_fields_set:
+            raise ValueError("gamma: this field is required, unless a horizon is given")
+        if (self.horizon or self.trace) and (self.policy or self.iterates_values):
+            raise ValueError(
+                "horizon and trace are for the state values of the logged policy; leave out "
+                "policy, and use elastic_net_td, lasso_td or lstd"
+            )
+        if (self.horizon or self.trace) and self.lambda_ == "theory":
+            raise ValueError(
+                "the theorem covers neither horizon nor trace; give lambda as a number"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_control_options(self) -> Self:
