@@ -34,7 +34,7 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
     """Both values and their difference, each with an interval, as a model reports them."""
     if policy.by_state_values and baseline.by_state_values:
         value = policy.by_state_values.with_interval(problem)
-        logged = PolicyValue.of(problem, value)
+        logged = PolicyValue.of(problem, policy.by_state_values)
         difference = _difference(problem, policy.by_state_values, policy.by_state_values)
         return replace(logged, support=1.0, baseline=value, difference=difference)
 
@@ -46,7 +46,8 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
             difference, _difference(problem, ours.reported, theirs.reported)
         )
     return replace(
-        PolicyValue.of(problem, ours.value),
+        PolicyValue.of(problem, ours.reported),
+        **vars(ours.value),
         support=ours.by_lstdq.support,
         baseline=theirs.value,
         difference=difference,

@@ -1,7 +1,7 @@
 """Which estimator, on which rows, gives the value of a policy and of its baseline.
 
-The logged policy is evaluated on-policy, as a fit of state values does it: by the Monte Carlo mean
-return, or by LSTD (Bradtke and Barto, 1996). Any other is evaluated off-policy by LSTDQ.
+The logged policy is evaluated on-policy, as a fit of state values does it: from its returns, with
+Kaplan–Meier weights where episodes are cut off. Any other is evaluated off-policy by LSTDQ.
 """
 
 from __future__ import annotations
@@ -100,9 +100,9 @@ class PolicyEvaluation:
         is_on_table = data.n_actions > 1 and data.evaluation_views[0].states.tabular
         if is_on_table and not has_complete_episodes(self.problem.statistics):
             return None
-        fit = functools.cache(lambda: tune(self.problem, lambda _: None))
+        weights = functools.cache(lambda: tune(self.problem, lambda _: None).estimate.weights)
         try:
-            return logged_policy_value(SandwichEstimator(self.problem), fit)
+            return logged_policy_value(SandwichEstimator(self.problem), weights)
         except FitError as error:
             return LinearizedEstimate(reason=str(error))
 

@@ -37,7 +37,7 @@ def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> Fit
     sandwich = SandwichEstimator(problem)
     centred_x = sandwich.centred(solution)
     covariance = _covariance(sandwich, centred_x, penalised=hyperparameters.lam > 0)
-    value = logged_policy_value(sandwich, lambda: tuning).with_interval(problem)
+    value = logged_policy_value(sandwich, lambda: weights)
     return FitResult(
         options=problem.options,
         hyperparameters=hyperparameters,

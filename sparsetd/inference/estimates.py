@@ -7,7 +7,8 @@ is Σψ², and the difference of two estimates from the same rows has the terms 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
@@ -21,6 +22,11 @@ _ROUNDING_OF_REWARDS = 1e-10
 """A standard error below these shares of the estimate, or of a typical reward, is rounding."""
 
 _NORMAL_KURTOSIS = 3
+
+_NO_SKEWNESS = 1e-6
+"""Below this, Hall's formula is mostly rounding."""
+
+Method = Literal["mean_return", "kaplan_meier", "lstd", "backups", "fitted_values", "lstdq"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class SamplingError:
     standard_error: float = 0
     dof: float = 0
     """The degrees of freedom of Student's t."""
+    skewness: float = 0
+    """Σψ³/(Σψ²)^1.5, where the interval is to allow for it."""
 
     @classmethod
     def of(cls, influence: Floats, n_clusters: float, unpaired: float = 0) -> SamplingError:
@@ -67,6 +75,25 @@ class SamplingError:
         variance = float(squares.sum())
         dof = min(n_clusters - 1, _NORMAL_KURTOSIS * variance**2 / float(squares @ squares))
         return cls(influence, unpaired, n_clusters, largest * math.sqrt(variance), dof)
+
+    def with_skewness(self) -> SamplingError:
+        if not self.standard_error:
+            return self
+        return replace(self, skewness=float(np.sum((self.influence / self.standard_error) ** 3)))
+
+    def reach(self, delta: float) -> tuple[float, float]:
+        """How far the interval at level 1 − `delta` reaches below its centre, and above.
+
+        A sample that lacks its share of rare large terms has a small standard error too. So on the
+        side of the skewness a, Student's quantile q gives way to that of Hall's (1992) cubic
+        transformation, (3/a)·(1 − ∛(1 − a·(q + a/6))), if that is larger.
+        """
+        quantile = -float(stdtrit(self.dof, delta / 2))
+        a = abs(self.skewness)
+        hall = 3 / a * (1 - math.cbrt(1 - a * (quantile + a / 6))) if a > _NO_SKEWNESS else 0
+        short = quantile * self.standard_error
+        long = max(quantile, hall) * self.standard_error
+        return (short, long) if self.skewness > 0 else (long, short)
 
     @property
     def group_influence(self) -> Floats:
@@ -99,6 +126,9 @@ class LinearizedEstimate:
     margin_above: float = 0
     """What the interval adds to its upper end, for a bias of unknown size."""
     margin_below: float = 0
+    method: Method = "lstdq"
+    extrapolated: float | None = None
+    """The share of the value that lies beyond the observed steps, where that is known."""
 
     def __sub__(self, other: LinearizedEstimate) -> LinearizedEstimate:
         if self.estimate is None:
@@ -136,8 +166,8 @@ class LinearizedEstimate:
                 "All episodes agree exactly, so the data cannot show how much others might differ."
             )
             return ValueEstimate(estimate, reason=reason)
-        half_width = -standard_error * float(stdtrit(self.error.dof, problem.options.delta / 2))
+        below, above = self.error.reach(problem.options.delta)
         centre = estimate + self.bias_correction
-        lower = min(centre - half_width, estimate) - self.margin_below
-        upper = max(centre + half_width, estimate) + self.margin_above
+        lower = min(centre - below, estimate) - self.margin_below
+        upper = max(centre + above, estimate) + self.margin_above
         return ValueEstimate(estimate, interval=(lower, upper), standard_error=standard_error)

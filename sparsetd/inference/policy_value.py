@@ -1,28 +1,22 @@
-"""The logged policy's value: the mean of V over the population of first states.
+"""The logged policy's value: the mean return from the population of first states.
 
-Where every episode is complete it is the Monte Carlo estimate. Otherwise it is the plug-in estimate
-mᵀx, for x the LSTD solution (Bradtke and Barto, 1996) and m the mean of φ over the first states.
-Its error is measured by the delta method, and its interval is centred as the jackknife corrects it.
+Where every episode is complete it is the Monte Carlo estimate, and where some are cut off the
+Kaplan–Meier estimate, of which that is a special case. Data with no first states has no returns to
+average, so its value is the mean of V over the visited states.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
-from sparsetd._utils.arrays import Floats
-from sparsetd.errors import FitError
 from sparsetd.estimation.problem import Problem
-from sparsetd.inference.delta_method import effective_count, weighted_cluster_count
-from sparsetd.inference.estimates import LinearizedEstimate, SamplingError, ValueEstimate
-from sparsetd.inference.jackknife import jackknife_bias_correction
+from sparsetd.inference.censored_returns import kaplan_meier_estimate
+from sparsetd.inference.completion import FittedWeights
+from sparsetd.inference.estimates import LinearizedEstimate, Method, ValueEstimate
 from sparsetd.inference.monte_carlo import mean_return, monte_carlo_estimate
 from sparsetd.inference.sandwich import SandwichEstimator
-from sparsetd.inference.screening import forward_select, imbalanced_features
-from sparsetd.selection.tuning import TuningResult
+from sparsetd.inference.visited_states import mean_visited_value
 from sparsetd.statistics.groups import MIN_GROUPS
 from sparsetd.statistics.sufficient import SufficientStatistics
 
@@ -42,14 +36,21 @@ class PolicyValue(ValueEstimate):
     support: float | None = None
     """For action values, the share of the policy's decisions that the data has: in a table those
     that it would meet, and otherwise those at the logged states."""
+    method: Method | None = None
+    """The estimator behind `estimate`. None for a model of a release that did not record it."""
+    extrapolated: float | None = None
+    """The share of the logged policy's value that lies beyond the steps that were observed."""
 
     @classmethod
-    def of(cls, problem: Problem, value: ValueEstimate) -> PolicyValue:
+    def of(cls, problem: Problem, value: LinearizedEstimate) -> PolicyValue:
+        """`value` with its interval, as a model reports it."""
         over_first_states = has_first_states(problem.statistics)
         return cls(
-            **vars(value),
+            **vars(value.with_interval(problem)),
             over="first_states" if over_first_states else "visited_states",
             mean_return=mean_return(problem),
+            method=value.method,
+            extrapolated=value.extrapolated,
         )
 
 
@@ -75,64 +76,17 @@ def too_few_first_states(statistics: SufficientStatistics) -> str | None:
 
 
 def logged_policy_value(
-    sandwich: SandwichEstimator, fit: Callable[[], TuningResult]
+    sandwich: SandwichEstimator, fitted_weights: FittedWeights
 ) -> LinearizedEstimate:
-    """The logged policy's value. `fit` fits the state values, which only scarce rows call for.
-
-    The mean of that fit's own values is the estimate where no interval can be had.
-    """
+    """The logged policy's value, up to the horizon of the problem's options if they have one."""
     problem = sandwich.problem
+    if not has_first_states(problem.statistics):
+        return mean_visited_value(sandwich, fitted_weights)
     reason = too_few_first_states(problem.statistics)
-    if has_complete_episodes(problem.statistics):
-        if reason:
-            return LinearizedEstimate(mean_return(problem), reason=reason)
-        return monte_carlo_estimate(problem)
-
-    first_only = has_first_states(problem.statistics)
-    state_sums = sandwich.group_sums.states(first_only).sum(axis=0)
-    standardizer = sandwich.system.standardizer
-    mean_features = standardizer.products(state_sums) * (standardizer.reward_norm / state_sums[-1])
-    if reason is None:
-        penalised_x = None
-        if not sandwich.can_use_all_features and fit().hyperparameters.lam > 0:
-            penalised_x = sandwich.centred(fit().estimate)
-        try:
-            return _plug_in_estimate(sandwich, state_sums, mean_features, penalised_x)
-        except FitError as error:
-            reason = str(error)
-    fitted_mean = float(mean_features @ sandwich.centred(fit().estimate))
-    return LinearizedEstimate(fitted_mean, reason=reason)
-
-
-def _plug_in_estimate(
-    sandwich: SandwichEstimator,
-    state_sums: Floats,
-    mean_features: Floats,
-    penalised_x: Floats | None,
-) -> LinearizedEstimate:
-    """mᵀx for LSTD on all features, or on those screened from the solution `penalised_x`.
-
-    `state_sums` holds the sum of φ over the population's states, and then their number.
-    """
-    statistics = sandwich.problem.statistics
-    live = sandwich.system.standardizer.live
-    if penalised_x is None:
-        lstd = single_selection = sandwich.lstd(live)
-    else:
-        single_selection = forward_select(sandwich, penalised_x)
-        imbalanced = np.intersect1d(imbalanced_features(statistics, state_sums), live)
-        lstd = sandwich.lstd(np.union1d(single_selection.columns, imbalanced))
-
-    totals = sandwich.cluster_totals(lstd, mean_features, has_first_states(statistics))
-    # The choice of features is a source of error too, which we count as one more term.
-    selection_effect = float(mean_features @ (lstd.x - single_selection.x))
-    n_clusters = min(effective_count(totals.n_rows), weighted_cluster_count(totals.squared_weights))
-    error = SamplingError.of(totals.influence, n_clusters, unpaired=abs(selection_effect))
-
-    estimate = float(mean_features @ lstd.x)
-    bias_correction = float(mean_features @ jackknife_bias_correction(sandwich, lstd))
-    low, high = statistics.returns.value_range(sandwich.system.gamma)
-    if abs(bias_correction) > high - low + error.standard_error:
-        reason = "LSTD is too unstable on so few rows to measure its error; add episodes."
-        return LinearizedEstimate(estimate, reason=reason)
-    return LinearizedEstimate(estimate, error, bias_correction=bias_correction)
+    mean = mean_return(problem)
+    if mean is None:
+        value = kaplan_meier_estimate(sandwich, fitted_weights)
+        return replace(value, reason=reason or value.reason)
+    if reason:
+        return LinearizedEstimate(mean, reason=reason, method="mean_return", extrapolated=0.0)
+    return monte_carlo_estimate(problem)

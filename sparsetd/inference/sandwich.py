@@ -24,8 +24,8 @@ from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.errors import FitError
 from sparsetd.estimation.fixed_point import TdSolution
 from sparsetd.estimation.problem import Problem
-from sparsetd.inference.delta_method import ClusterTotals, effective_count
-from sparsetd.inference.scores import Scores
+from sparsetd.inference.delta_method import effective_count
+from sparsetd.inference.scores import ClusterScores, Scores
 from sparsetd.solvers.lstd import LstdSolution
 from sparsetd.statistics.group_sums import GroupSums
 from sparsetd.statistics.groups import MIN_GROUPS, N_MERGED_GROUPS
@@ -115,7 +115,7 @@ class SandwichEstimator:
 
     def lstd(self, columns: Indices) -> LstdSolution:
         """LSTD on `columns`. Raises `FitError` if its sampling error cannot be measured."""
-        self._require_enough_rows(len(columns))
+        self.require_enough_rows(len(columns))
         lstd = self.problem.lstd(self.system, columns)
         if not lstd.certified:
             raise FitError(
@@ -151,15 +151,12 @@ class SandwichEstimator:
         root_of_meat = (eigenvectors[:, kept] * np.sqrt(eigenvalues[kept])).T
         return self.apply_bread(lstd, root_of_meat)
 
-    def cluster_totals(
-        self, lstd: LstdSolution, mean_features: Floats, first_only: bool
-    ) -> ClusterTotals:
-        """The terms of the delta method for the mean value of the first states, or of all."""
+    def cluster_scores(self, lstd: LstdSolution, m: Floats) -> ClusterScores:
+        """The terms of the delta method for mᵀx, where m is held fixed."""
         columns = lstd.columns
-        solution = self.system.solve_transposed(columns, _ridge(lstd), mean_features[columns])
+        solution = self.system.solve_transposed(columns, _ridge(lstd), m[columns])
         adjoint = _on_all_columns(lstd, solution)
-        leverage = self._leverage(len(lstd.columns))
-        return self.scores.totals(lstd, adjoint, leverage=leverage, first_only=first_only)
+        return self.scores.along(lstd, adjoint, self._leverage(len(lstd.columns)))
 
     def selection_dof(self, n_selected: int) -> float:
         """s·(1 + 2·log(k/s)): the degrees of freedom of s features picked from k for their fit.
@@ -190,7 +187,8 @@ class SandwichEstimator:
             effective_n_groups=effective_count(sizes),
         )
 
-    def _require_enough_rows(self, n_columns: int) -> None:
+    def require_enough_rows(self, n_columns: int) -> None:
+        """Raise `FitError` if the rows cannot show the sampling error of so many features."""
         statistics = self.problem.statistics
         n = statistics.n
         if statistics.grouping.block and n < MIN_BLOCK_ROWS:

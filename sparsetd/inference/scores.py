@@ -8,18 +8,29 @@ from __future__ import annotations
 
 import functools
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, dense, stack, tiles, times
 from sparsetd.estimation.problem import Problem
-from sparsetd.inference.delta_method import ClusterTotals
 from sparsetd.solvers.lstd import LstdSolution
 from sparsetd.statistics.clusters import RowClusters, episodes_are_clusters, n_group_clusters
 from sparsetd.statistics.group_sums import GroupSums
 
 _MAX_ENTRIES_BY_EPISODE = 1 << 24
 """Scores are taken by episode from up to this many entries of Φ, and otherwise by group."""
+
+
+@dataclass(frozen=True)
+class ClusterScores:
+    """Sums over each cluster's rows, for the importance weights ω of one estimate."""
+
+    scores: Floats
+    """Σ ω·δ, with δ corrected for its leverage."""
+    n_rows: Floats
+    squared_weights: Floats
+    """Σ ω², or anything proportional to it."""
 
 
 class Scores:
@@ -71,35 +82,21 @@ class Scores:
         sums = np.column_stack([dense(errors @ phi), errors.sum(axis=1)])
         return self._standardizer.products(sums, columns) / self._standardizer.reward_norm
 
-    def totals(
-        self, lstd: LstdSolution, adjoint: Floats, *, leverage: float, first_only: bool
-    ) -> ClusterTotals:
-        """The terms of the delta method for the mean value mᵀx, given the `adjoint` A⁻ᵀm.
-
-        The mean is over the episodes' first states if `first_only`, and otherwise over all states.
-        """
-        reward_norm = self._standardizer.reward_norm
+    def along(self, lstd: LstdSolution, adjoint: Floats, leverage: float) -> ClusterScores:
+        """The clusters' scores for mᵀx, given the `adjoint` A⁻ᵀm and the rows' mean `leverage`."""
+        correction = 1 / math.sqrt(1 - leverage)
         if not episodes_are_clusters(self._problem.statistics):
-            state_sums = self.group_sums.states(first_only)
-            return ClusterTotals(
-                n_rows=self.group_sums.sizes,
-                scores=self.by_group(lstd, self.group_sums) @ adjoint / math.sqrt(1 - leverage),
-                squared_weights=self.group_sums.sizes,
-                n_initial=state_sums[:, -1],
-                initial_values=self._standardizer.products(state_sums) @ lstd.x * reward_norm,
-            )
-        steps = np.concatenate([batch.episodes.step for batch in self._problem.batches])
-        is_initial = (steps == 0) | (not first_only)
+            sizes = self.group_sums.sizes
+            scores = self.by_group(lstd, self.group_sums) @ adjoint
+            return ClusterScores(correction * scores, n_rows=sizes, squared_weights=sizes)
+        reward_norm = self._standardizer.reward_norm
+        importance_weights = self._values(adjoint / reward_norm) / reward_norm
         values, td_errors = self._values_and_errors(lstd)
-        return ClusterTotals.of_rows(
-            self.clusters,
-            importance_weights=self._values(adjoint / reward_norm) / reward_norm,
-            td_errors=td_errors,
-            leverage=leverage,
-            fitted=values,
-            rewards=self._rewards,
-            is_initial=is_initial,
-            initial_values=values[is_initial],
+        errors = self.clusters.error_matrix(td_errors, values, self._rewards)
+        return ClusterScores(
+            correction * dense(errors @ importance_weights),
+            n_rows=self.clusters.sums(),
+            squared_weights=self.clusters.sums(importance_weights**2),
         )
 
     @functools.cached_property

@@ -1,8 +1,7 @@
 """The features on which to refit LSTD for inference, where the rows are too few for all.
 
-The idea is that of post-double-selection (Belloni, Chernozhukov and Hansen, 2014). Leaving out a
-feature biases the policy's value by its weight times the difference between its mean in the first
-states and in the data, so a feature is kept if either seems large. The two screens are our own.
+They are those with the fit's largest weights, and any others that still correlate with the TD
+errors. The screen is our own.
 """
 
 from __future__ import annotations
@@ -11,11 +10,10 @@ import math
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, reciprocal
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.errors import FitError
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.solvers.lstd import LstdSolution
-from sparsetd.statistics.sufficient import SufficientStatistics
 
 _INITIAL_ROWS_PER_DOF = 4
 """Twice what the sandwich needs, which leaves room for the features that are added."""
@@ -29,12 +27,6 @@ _THRESHOLD_MARGIN = 1
 
 _ZERO_SCORE = 1e-8
 """For columns and rewards of unit length, a score this small is the solver's rounding."""
-
-_IMBALANCE_Z = 2
-"""A two-sided z-test at about 5%."""
-
-_ROWS_PER_IMBALANCED_FEATURE = 100
-"""Many features pass that test by chance, and each one that is kept adds noise."""
 
 
 def forward_select(sandwich: SandwichEstimator, x: Floats) -> LstdSolution:
@@ -50,7 +42,7 @@ def forward_select(sandwich: SandwichEstimator, x: Floats) -> LstdSolution:
             f"{n:,} rows are too few for {len(live):,} features that each cover a few "
             "states; add episodes, or use coarser features."
         )
-    columns = _largest_weights(sandwich, x)
+    columns = largest_weights(sandwich, x)
     for _ in range(_MAX_ROUNDS):
         lstd = sandwich.lstd(columns)
         omitted = live[_significant_scores(sandwich.scores.by_cluster(lstd, live))]
@@ -60,7 +52,7 @@ def forward_select(sandwich: SandwichEstimator, x: Floats) -> LstdSolution:
     raise FitError("The rows are too few for the many features that bear on the value.")
 
 
-def _largest_weights(sandwich: SandwichEstimator, x: Floats) -> Indices:
+def largest_weights(sandwich: SandwichEstimator, x: Floats) -> Indices:
     """The constant and the columns with the largest |x|, as many as the rows can afford."""
     n = sandwich.problem.statistics.n
     magnitudes = np.abs(x)
@@ -84,17 +76,3 @@ def _significant_scores(cluster_scores: Floats) -> Indices:
     z_threshold = math.sqrt(2 * math.log(k)) + _THRESHOLD_MARGIN
     columns = np.flatnonzero(total_scores > max(z_threshold * standard_error, _ZERO_SCORE))
     return columns[np.argsort(-total_scores[columns])]
-
-
-def imbalanced_features(statistics: SufficientStatistics, first_state_sums: Floats) -> Indices:
-    """The features with a significant standardized mean difference between first and all states.
-
-    `first_state_sums` holds the sum of φ over the first states, and then their number.
-    """
-    features = statistics.features
-    n_first_states = first_state_sums[-1]
-    first_state_means = first_state_sums[:-1] / n_first_states
-    differences = np.abs(first_state_means - features.mean) * reciprocal(features.deviation)
-    columns = np.flatnonzero(differences * np.sqrt(n_first_states) > _IMBALANCE_Z)
-    largest_first = columns[np.argsort(-differences[columns], kind="stable")]
-    return largest_first[: statistics.n // _ROWS_PER_IMBALANCED_FEATURE]

@@ -39,26 +39,32 @@ class ReturnStatistics:
             high=np.maximum(self.high, other.high),
         )
 
-    def total(self, gamma: float) -> float:
-        """The sum over episodes of the discounted return Σ γᵗ·r_t."""
-        discounts = gamma ** np.arange(len(self.by_step))
-        return float(self.by_step @ discounts)
+    def total(self, gamma: float, horizon: int | None = None) -> float:
+        """The sum over episodes of the discounted return Σ γᵗ·r_t, for t below any `horizon`."""
+        rewards = self.by_step[:horizon]
+        return float(rewards @ gamma ** np.arange(len(rewards)))
 
-    def value_range(self, gamma: float) -> tuple[float, float]:
+    def value_range(self, gamma: float, horizon: int | None = None) -> tuple[float, float]:
         """The least and the greatest return that rewards in the observed ranges could add up to."""
         # The zeros turn −0.0 into 0.0.
-        least = 0.0 - _greatest_return(-self.low, gamma)
-        greatest = _greatest_return(self.high, gamma) + 0.0
+        least = 0.0 - _greatest_return(-self.low, gamma, horizon)
+        greatest = _greatest_return(self.high, gamma, horizon) + 0.0
         return least, greatest
 
 
-def _greatest_return(greatest_rewards: Floats, gamma: float) -> float:
+def _greatest_return(greatest_rewards: Floats, gamma: float, horizon: int | None) -> float:
     """max(r/(1 − γ), r_T) for the greatest continuing reward r and terminal reward r_T.
 
     Those are the returns of continuing for ever and of terminating at once. That of terminating
-    later is a weighted mean of the two.
+    later is a weighted mean of the two. With a horizon, the last step that counts may pay either.
     """
     continuing, terminal = map(float, greatest_rewards)
+    if continuing == -np.inf:
+        return terminal
+    if horizon:
+        discounts = gamma ** np.arange(horizon)
+        longest = continuing * discounts[:-1].sum() + max(continuing, terminal) * discounts[-1]
+        return max(float(longest), terminal)
     if gamma == 1:
         return np.inf if continuing > 0 else terminal
     return max(continuing / (1 - gamma), terminal)

@@ -1,0 +1,274 @@
+"""The mean return where some episodes are cut off: Kaplan–Meier weights, augmented by V.
+
+With W the legs' weights, R their rewards and v the value of the state that they end in, all
+discounted to step 0,
+
+    value = Σ W·(R + v − the previous leg's v)
+
+This is the doubly robust estimate (Robins, Rotnitzky and Zhao, 1994). Within the observed steps it
+is right if either the weights or V are, and V only lessens the noise. Beyond them V supplies the
+rest, after a correction for its drift with the step.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, Indices
+from sparsetd.data.imputation import donor_noise
+from sparsetd.errors import FitError
+from sparsetd.estimation.problem import Problem
+from sparsetd.inference.backups import BackupCompletion
+from sparsetd.inference.completion import (
+    Completion,
+    FittedWeights,
+    LstdCompletion,
+    StepWeights,
+    require_stable,
+)
+from sparsetd.inference.dropout import dropout_weights
+from sparsetd.inference.estimates import LinearizedEstimate, SamplingError
+from sparsetd.inference.extrapolation import Drift, step_effect
+from sparsetd.inference.kaplan_meier import KaplanMeier
+from sparsetd.inference.monte_carlo import follow_up_of
+from sparsetd.inference.sandwich import SandwichEstimator
+from sparsetd.statistics.clusters import MAX_ROWS_BY_EPISODE, episodes_are_clusters
+from sparsetd.statistics.follow_up import FollowUp, Legs
+from sparsetd.statistics.groups import episode_groups
+from sparsetd.statistics.row_reading import map_rows, sum_rows
+
+_MAX_DRIFT_SHARE = 0.1
+_MIN_DRIFT_CREDIBILITY = 0.75
+"""There is no interval where a drift changes the value by over a tenth, and is this credible, which
+takes four standard errors. A margin would then be a guess at something large."""
+
+_MAX_UNMODELLED_WEIGHT = 0.05
+"""Without V there is an interval only if at most this discounted weight of episodes is left."""
+
+_NO_VALUES = StepWeights(columns=np.empty(0, int), table=np.empty((1, 0)))
+
+
+def kaplan_meier_estimate(
+    sandwich: SandwichEstimator, fitted_weights: FittedWeights
+) -> LinearizedEstimate:
+    """The logged policy's value. Where V cannot be had it is 0, and the drift takes its place."""
+    problem = sandwich.problem
+    follow_up = follow_up_of(problem)
+    try:
+        kind = BackupCompletion if problem.options.horizon else LstdCompletion
+        return _Returns.of(problem, follow_up, kind.of(sandwich, fitted_weights)).estimate()
+    except FitError as error:
+        returns = _Returns.of(problem, follow_up, None)
+        if returns.open_weight <= _MAX_UNMODELLED_WEIGHT:
+            return returns.estimate()
+        return replace(returns.estimate(), reason=f"{error} {_advice(follow_up)}")
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The terms of an estimate's error."""
+
+    of_episodes: Floats
+    """From the episodes' own rewards and states."""
+    of_weights: Floats
+    """From the weights of V, by cluster. It is empty if they make no difference."""
+    bias_correction: float = 0
+
+    def plus(self, share: float, other: _Terms) -> _Terms:
+        return _Terms(
+            self.of_episodes + share * other.of_episodes,
+            self.of_weights + share * other.of_weights,
+            self.bias_correction + share * other.bias_correction,
+        )
+
+    def error(self, problem: Problem) -> SamplingError:
+        n_episodes = len(self.of_episodes)
+        influence = self.of_episodes * math.sqrt(n_episodes / max(n_episodes - 1, 1))
+        if problem.statistics.grouping.block:  # The clusters are then no episodes.
+            error = SamplingError.of(np.append(influence, self.of_weights), n_episodes)
+            return replace(
+                error.with_skewness(), influence=np.empty(0), unpaired=error.standard_error
+            )
+        if len(self.of_weights):
+            if not episodes_are_clusters(problem.statistics):
+                influence = np.bincount(episode_groups(np.arange(n_episodes)), influence)
+            influence = influence + self.of_weights
+        return SamplingError.of(influence, len(influence)).with_skewness()
+
+
+@dataclass(frozen=True)
+class _Returns:
+    """The weighted legs of the episodes, and the values at their ends."""
+
+    problem: Problem
+    follow_up: FollowUp
+    completion: Completion | None
+    kaplan_meier: KaplanMeier
+    valued: Indices
+    """The legs at whose end V is taken. It counts as 0 at the end of the others."""
+
+    @classmethod
+    def of(cls, problem: Problem, follow_up: FollowUp, completion: Completion | None) -> _Returns:
+        n_steps = follow_up.n_observed_steps
+        legs = Legs.of(follow_up, extra_stop=_first_late_step(follow_up))
+        weights = completion.weights if completion else _NO_VALUES
+        relative_weights = dropout_weights(problem, legs, n_steps, weights)
+        is_valued = legs.goes_on
+        if relative_weights is None:
+            relative_weights = np.ones(len(is_valued))
+            if len(is_valued) > MAX_ROWS_BY_EPISODE:  # Less noise is not worth a pass over Φ′.
+                is_needed = (legs.ends >= n_steps) | (legs.ends == _first_late_step(follow_up))
+                is_valued = is_valued & is_needed
+        kaplan_meier = KaplanMeier.of(legs, n_steps, relative_weights)
+        return cls(problem, follow_up, completion, kaplan_meier, np.flatnonzero(is_valued))
+
+    @functools.cached_property
+    def open_weight(self) -> float:
+        """The discounted share of the episodes that is left for V to complete."""
+        return self.kaplan_meier.mean(self._discounts * self.kaplan_meier.is_open_ended)
+
+    def estimate(self) -> LinearizedEstimate:
+        """Raises `FitError` where the error of V cannot be measured."""
+        kaplan_meier = self.kaplan_meier
+        legs = kaplan_meier.legs
+        values = self._discounts * self._values
+        td_errors = legs.rewards + values - legs.previous(values)
+        pooled = kaplan_meier.mean(td_errors)
+        tail = kaplan_meier.mean(values * kaplan_meier.is_open_ended)
+        drift = Drift.of(self.problem, kaplan_meier, td_errors, _first_late_step(self.follow_up))
+        if drift is None:
+            reason = f"No episode ends in the later steps. {_advice(self.follow_up)}"
+            return self._result(pooled, tail, reason)
+
+        of_pooled, of_drift = self._terms(td_errors, drift)
+        credibility = 1.0
+        if self.completion:
+            credibility = drift.credibility(of_drift.error(self.problem).standard_error)
+        terms = of_pooled.plus(credibility, of_drift)
+        error = terms.error(self.problem)
+        require_stable(self.problem, terms.bias_correction, error.standard_error)
+
+        shift = credibility * drift.size
+        scale = abs(pooled - tail) + abs(tail + shift)
+        reason = None
+        is_large = abs(shift) > _MAX_DRIFT_SHARE * scale
+        if self.completion and is_large and credibility > _MIN_DRIFT_CREDIBILITY:
+            reason = (
+                "Rewards or endings still change with the step where the data stops, and much of "
+                f"the value lies beyond. {_advice(self.follow_up)}"
+            )
+        trends = drift.size, self._step_trend()
+        return replace(
+            self._result(pooled + shift, tail + shift, reason),
+            error=error,
+            bias_correction=terms.bias_correction,
+            margin_above=sum(max(trend, 0) for trend in trends),
+            margin_below=sum(max(-trend, 0) for trend in trends),
+        )
+
+    def _result(self, estimate: float, tail: float, reason: str | None) -> LinearizedEstimate:
+        share = abs(tail) / (abs(tail) + abs(estimate - tail)) if tail else 0.0
+        return LinearizedEstimate(
+            estimate, reason=reason, method="kaplan_meier", extrapolated=share
+        )
+
+    def _step_trend(self) -> float:
+        if not (self.completion and self.open_weight):
+            return 0
+        return self.open_weight * step_effect(self.problem, self.follow_up, self.completion.weights)
+
+    @functools.cached_property
+    def _discounts(self) -> Floats:
+        """γᵗ at the end of each leg."""
+        legs = self.kaplan_meier.legs
+        return np.asarray(self.problem.options.gamma ** legs.stops.astype(float))[legs.stages]
+
+    @functools.cached_property
+    def _values(self) -> Floats:
+        """V at the end of each leg."""
+        legs = self.kaplan_meier.legs
+        values = np.zeros(len(legs.stages))
+        if self.completion and len(self.valued):
+            values[self.valued] = map_rows(
+                self.problem.batches,
+                legs.last_rows[self.valued],
+                "phi_next",
+                self.completion.weights.values,
+                legs.ends[self.valued],
+            )
+        return values
+
+    def _terms(self, td_errors: Floats, drift: Drift) -> tuple[_Terms, _Terms]:
+        """The terms of the error of Σ W·(TD error), and those of the drift's."""
+        kaplan_meier = self.kaplan_meier
+        legs = kaplan_meier.legs
+        # How much each of the two changes with V at the end of each leg.
+        factors = [
+            self._discounts * (weights - legs.following(weights))
+            for weights in (kaplan_meier.weights, drift.gain * drift.is_late * kaplan_meier.weights)
+        ]
+        of_episodes = [
+            kaplan_meier.influence(each) + self._donor_shift(factor)
+            for each, factor in zip((td_errors, drift.gain * drift.residuals), factors, strict=True)
+        ]
+        if not (self.completion and self.open_weight):
+            return _Terms(of_episodes[0], np.empty(0)), _Terms(of_episodes[1], np.empty(0))
+        gradients = sum_rows(
+            self.problem.batches,
+            legs.last_rows[self.valued],
+            "phi_next",
+            self.completion.weights.gradient,
+            legs.ends[self.valued],
+            np.column_stack(factors)[self.valued],
+        )
+        errors = map(self.completion.error, gradients)
+        of_pooled, of_drift = (
+            _Terms(own, error.influence, error.bias_correction)
+            for own, error in zip(of_episodes, errors, strict=True)
+        )
+        return of_pooled, of_drift
+
+    def _donor_shift(self, factors: Floats) -> Floats:
+        """What moves the noise of each imputed state from its own episode to its donor's."""
+        imputed_legs, donors, noise = self._imputation_noise
+        n_episodes = len(self.follow_up.lengths)
+        terms = factors[imputed_legs] * noise
+        recipients = self.kaplan_meier.legs.episodes[imputed_legs]
+        return np.bincount(donors, terms, n_episodes) - np.bincount(recipients, terms, n_episodes)
+
+    @functools.cached_property
+    def _imputation_noise(self) -> tuple[Indices, Indices, Floats]:
+        """The valued legs that end in an imputed state, their donors, and the luck in their V."""
+        legs = self.kaplan_meier.legs
+        cut_off = self.valued[legs.is_cut_off[self.valued]]
+        donors = np.full(len(self.follow_up.lengths), -1)
+        rewards = np.zeros(len(donors))
+        for imputed in self.problem.imputed:
+            batch = self.follow_up.metadata[imputed.batch]
+            donors[batch.episodes.number[imputed.rows]] = imputed.donors
+            rewards[batch.episodes.number[imputed.rows]] = batch.rewards[imputed.rows]
+        chosen = cut_off[donors[legs.episodes[cut_off]] >= 0]
+        if not (self.completion and len(chosen)):
+            return chosen[:0], chosen[:0], np.empty(0)
+        values_before = map_rows(
+            self.problem.batches,
+            legs.last_rows[chosen],
+            "phi",
+            self.completion.weights.values,
+            legs.ends[chosen],
+        )
+        episodes = legs.episodes[chosen]
+        noise = donor_noise(self._values[chosen], values_before, rewards[episodes])
+        return chosen, donors[episodes], noise
+
+
+def _first_late_step(follow_up: FollowUp) -> int:
+    return follow_up.n_observed_steps // 2
+
+
+def _advice(follow_up: FollowUp) -> str:
+    return f"The data can answer for a horizon of {follow_up.n_observed_steps:,} or less."

@@ -1,0 +1,117 @@
+"""How far V can be trusted for the rewards beyond the observed steps. The method is our own.
+
+V pools all steps, but the episodes that it completes are at late ones. Suppose that it is off by c
+in the later half of the observed steps and from then on. The weighted TD errors of that half then
+add up to c times the discounted weight that ends there, which gives c. The drift D is c times the
+weight that is left for V to complete.
+
+Nothing in the data shows whether a drift has stopped. So the interval reaches further in its
+direction, and likewise in the direction in which V's own functions of the step have moved it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, Indices, Mask, dense
+from sparsetd.estimation.problem import Problem
+from sparsetd.inference.completion import StepWeights
+from sparsetd.inference.kaplan_meier import KaplanMeier
+from sparsetd.statistics.follow_up import FollowUp, Rows
+from sparsetd.statistics.row_reading import map_rows
+
+_NOISE_Z = 2
+"""A drift within this many standard errors of 0 does not move the estimate."""
+
+_MIN_ENDING_SHARE = 1e-9
+"""Where less of the late steps' weight than this ends there, none does but for rounding."""
+
+_COMPARED_EPISODES = 10
+_COMPARED_STEPS = 16
+"""A feature that agrees in so many episodes, at so many steps, is taken for one of the step."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """D = `gain`·Σ W·(TD error) over the late legs."""
+
+    size: float
+    gain: float
+    is_late: Mask
+    residuals: Floats
+    """The late legs' TD errors less what c explains, and 0 for the others."""
+
+    @classmethod
+    def of(
+        cls, problem: Problem, kaplan_meier: KaplanMeier, td_errors: Floats, first_late_step: int
+    ) -> Drift | None:
+        """None if the late steps cannot show it, as when undiscounted episodes never end there."""
+        legs = kaplan_meier.legs
+        is_late = (legs.ends > first_late_step) & (legs.stages > 0)
+        units = legs.goes_on * _unit_values(problem, legs.stops)[legs.stages]
+        left_over = kaplan_meier.mean(units * kaplan_meier.is_open_ended)
+        if not (left_over and first_late_step):
+            return cls(size=0, gain=0, is_late=is_late, residuals=np.zeros(len(units)))
+        decrements = (legs.previous(units) - units) * is_late
+        ending = kaplan_meier.mean(decrements)
+        if ending <= _MIN_ENDING_SHARE * left_over:
+            return None
+        offset = kaplan_meier.mean(td_errors * is_late) / ending
+        return cls(
+            size=offset * left_over,
+            gain=left_over / ending,
+            is_late=is_late,
+            residuals=td_errors * is_late - offset * decrements,
+        )
+
+    def credibility(self, standard_error: float) -> float:
+        """The share of D to believe, by Breiman's (1995) garrote: max(0, 1 − (2·se/D)²)."""
+        noise = _NOISE_Z * standard_error
+        return 1 - (noise / self.size) ** 2 if abs(self.size) > noise else 0.0
+
+
+def _unit_values(problem: Problem, steps: Indices) -> Floats:
+    """Up to a factor, what a reward of 1 at every step from these on is worth at step 0."""
+    statistics = problem.statistics
+    gamma = problem.options.gamma
+    discounts: Floats = gamma ** steps.astype(float)
+    if (horizon := problem.options.horizon) is None:
+        return discounts
+    persistence = gamma * (1 - statistics.n_terminated / statistics.n)
+    annuities = np.append(0, np.cumsum(persistence ** np.arange(horizon)))
+    return np.asarray(discounts * annuities[horizon - steps])
+
+
+def step_effect(problem: Problem, follow_up: FollowUp, weights: StepWeights) -> float:
+    """What the features that depend on the step alone add to V at the last observed step.
+
+    It is taken against their mean. Such features take up a drift, which `Drift` then cannot see.
+    """
+    if problem.statistics.sparse:  # A table's or tiles' features are too many to compare.
+        return 0
+    n_steps = follow_up.n_observed_steps
+    episodes = np.flatnonzero(follow_up.lengths >= n_steps)[:_COMPARED_EPISODES]
+    steps = np.unique(np.geomspace(1, n_steps, _COMPARED_STEPS).round().astype(int)) - 1
+    rows = _rows_at(follow_up, episodes, steps)
+    features = map_rows(problem.batches, rows, "phi", dense)[:, weights.columns]
+    paths = features.reshape(len(episodes), len(steps), -1)
+    path = paths[0]
+    is_of_step = (paths == path).all(axis=(0, 1)) & (path != path[0]).any(axis=0)
+    departures = path[-1] - problem.statistics.features.mean[weights.columns]
+    last_weights = weights.table.take(n_steps, axis=0, mode="clip")
+    return float((last_weights * departures)[is_of_step].sum())
+
+
+def _rows_at(follow_up: FollowUp, episodes: Indices, steps: Indices) -> Rows:
+    """The row of each of the ascending `episodes` at each of the ascending `steps`."""
+    found = np.zeros((2, len(episodes), len(steps)), int)
+    for index, batch in enumerate(follow_up.metadata):
+        numbers = batch.episodes.number
+        rows = np.flatnonzero(numbers <= episodes[-1])
+        rows = rows[np.isin(numbers[rows], episodes) & np.isin(batch.episodes.step[rows], steps)]
+        places = episodes.searchsorted(numbers[rows]), steps.searchsorted(batch.episodes.step[rows])
+        found[0][places] = index
+        found[1][places] = rows
+    return Rows(batches=found[0].ravel(), rows=found[1].ravel())
