@@ -18,6 +18,9 @@ METHOD_NAMES = {
 }
 _POLICY_NAMES = {"action": "always {}", "model_id": "that of model {}", "column": "column {}"}
 
+_MIN_MENTIONED_SHARE = 0.01
+"""Less of a value than this may be extrapolated without a word."""
+
 
 def format_number(value: float | None, digits: int = 4) -> str:
     """A number to `digits` significant digits, with an exponent only if it is tiny or huge."""
@@ -71,7 +74,13 @@ def value_sentences(model: Mapping[str, Any]) -> Iterator[str]:
     delta = model["settings"]["delta"]
     subject = "An episode's first state" if value["over"] == "first_states" else "A visited state"
     if policy in (None, "logged"):
-        yield _estimate_sentence(f"{subject} is worth", value, delta, suffix=" on average")
+        suffix = f" on average{_horizon_phrase(model['settings'].get('horizon'))}"
+        yield _estimate_sentence(f"{subject} is worth", value, delta, suffix=suffix)
+        if (value["extrapolated"] or 0) >= _MIN_MENTIONED_SHARE:
+            yield (
+                f"About {value['extrapolated']:.0%} of that is extrapolated: it lies beyond the "
+                "steps that were observed."
+            )
         return
     kind = "learned" if policy == "optimal" else "given"
     opening = f"Under the {kind} policy, {subject.lower()} is worth"
@@ -79,6 +88,12 @@ def value_sentences(model: Mapping[str, Any]) -> Iterator[str]:
     yield _estimate_sentence("Under the baseline it is worth", value["baseline"], delta)
     if value["difference"]["estimate"] is not None:
         yield _estimate_sentence("The difference is", value["difference"], delta)
+
+
+def _horizon_phrase(horizon: int | None) -> str:
+    if horizon is None:
+        return ""
+    return " over 1 step" if horizon == 1 else f" over {horizon:,} steps"
 
 
 def _estimate_sentence(

@@ -32,7 +32,7 @@ from sparsetd.inference.completion import (
 )
 from sparsetd.inference.dropout import dropout_weights
 from sparsetd.inference.estimates import LinearizedEstimate, SamplingError
-from sparsetd.inference.extrapolation import Drift, step_effect
+from sparsetd.inference.extrapolation import Drift, Trend, step_features
 from sparsetd.inference.kaplan_meier import KaplanMeier
 from sparsetd.inference.monte_carlo import follow_up_of
 from sparsetd.inference.sandwich import SandwichEstimator
@@ -40,11 +40,6 @@ from sparsetd.statistics.clusters import MAX_ROWS_BY_EPISODE, episodes_are_clust
 from sparsetd.statistics.follow_up import FollowUp, Legs
 from sparsetd.statistics.groups import episode_groups
 from sparsetd.statistics.row_reading import map_rows, sum_rows
-
-_MAX_DRIFT_SHARE = 0.1
-_MIN_DRIFT_CREDIBILITY = 0.75
-"""There is no interval where a drift changes the value by over a tenth, and is this credible, which
-takes four standard errors. A margin would then be a guess at something large."""
 
 _MAX_UNMODELLED_WEIGHT = 0.05
 """Without V there is an interval only if at most this discounted weight of episodes is left."""
@@ -153,21 +148,20 @@ class _Returns:
         require_stable(self.problem, terms.bias_correction, error.standard_error)
 
         shift = credibility * drift.size
-        scale = abs(pooled - tail) + abs(tail + shift)
+        trend = Trend(drift.size, credibility if self.completion else 0, self._step_effect())
         reason = None
-        is_large = abs(shift) > _MAX_DRIFT_SHARE * scale
-        if self.completion and is_large and credibility > _MIN_DRIFT_CREDIBILITY:
+        if trend.is_too_large(abs(pooled - tail) + abs(tail + shift)):
             reason = (
-                "Rewards or endings still change with the step where the data stops, and much of "
-                f"the value lies beyond. {_advice(self.follow_up)}"
+                "Rewards or endings change with the step, and much of the value lies beyond the "
+                f"steps that were observed. {_advice(self.follow_up)}"
             )
-        trends = drift.size, self._step_trend()
+        margin_below, margin_above = trend.margins
         return replace(
             self._result(pooled + shift, tail + shift, reason),
             error=error,
             bias_correction=terms.bias_correction,
-            margin_above=sum(max(trend, 0) for trend in trends),
-            margin_below=sum(max(-trend, 0) for trend in trends),
+            margin_above=margin_above,
+            margin_below=margin_below,
         )
 
     def _result(self, estimate: float, tail: float, reason: str | None) -> LinearizedEstimate:
@@ -176,10 +170,24 @@ class _Returns:
             estimate, reason=reason, method="kaplan_meier", extrapolated=share
         )
 
-    def _step_trend(self) -> float:
+    def _step_effect(self) -> float:
+        """What the features of the step add to the value beyond the data, against their mean."""
         if not (self.completion and self.open_weight):
             return 0
-        return self.open_weight * step_effect(self.problem, self.follow_up, self.completion.weights)
+        weights = self.completion.weights
+        is_of_step = step_features(self.problem, self.follow_up)[weights.columns]
+        if not is_of_step.any():
+            return 0
+        of_step = StepWeights(weights.columns[is_of_step], weights.table[:, is_of_step])
+        legs = self.kaplan_meier.legs
+        chosen = np.flatnonzero(self.kaplan_meier.is_open_ended)
+        steps = legs.ends[chosen]
+        values = map_rows(
+            self.problem.batches, legs.last_rows[chosen], "phi_next", of_step.values, steps
+        )
+        means = of_step.table @ self.problem.statistics.features.mean[of_step.columns]
+        shares = (self.kaplan_meier.weights * self._discounts)[chosen]
+        return float(shares @ (values - means.take(steps, mode="clip")))
 
     @functools.cached_property
     def _discounts(self) -> Floats:

@@ -23,8 +23,8 @@ _ROUNDING_OF_REWARDS = 1e-10
 
 _NORMAL_KURTOSIS = 3
 
-_NO_SKEWNESS = 1e-6
-"""Below this, Hall's formula is mostly rounding."""
+_SKEWNESS_FACTOR = 2
+"""With 1, intervals for Pareto rewards held in 87% of draws, and for a queue's cost in 89%."""
 
 Method = Literal["mean_return", "kaplan_meier", "lstd", "backups", "fitted_values", "lstdq"]
 
@@ -57,7 +57,7 @@ class SamplingError:
     dof: float = 0
     """The degrees of freedom of Student's t."""
     skewness: float = 0
-    """Σψ³/(Σψ²)^1.5, where the interval is to allow for it."""
+    """That of the estimate, where the interval is to allow for it."""
 
     @classmethod
     def of(cls, influence: Floats, n_clusters: float, unpaired: float = 0) -> SamplingError:
@@ -77,22 +77,29 @@ class SamplingError:
         return cls(influence, unpaired, n_clusters, largest * math.sqrt(variance), dof)
 
     def with_skewness(self) -> SamplingError:
+        """The same error, with the skewness Σψ³/(Σψ²)^1.5 that its terms suggest.
+
+        That of G normal terms is about √6/G, which is taken off. The rest is doubled, by our own
+        rule: a sample understates a long tail, and most of all when its mean is furthest out.
+        """
         if not self.standard_error:
             return self
-        return replace(self, skewness=float(np.sum((self.influence / self.standard_error) ** 3)))
+        observed = float(np.sum((self.influence / self.standard_error) ** 3))
+        excess = max(abs(observed) - math.sqrt(6) / self.n_clusters, 0)
+        return replace(self, skewness=math.copysign(_SKEWNESS_FACTOR * excess, observed))
 
     def reach(self, delta: float) -> tuple[float, float]:
         """How far the interval at level 1 − `delta` reaches below its centre, and above.
 
-        A sample that lacks its share of rare large terms has a small standard error too. So on the
-        side of the skewness a, Student's quantile q gives way to that of Hall's (1992) cubic
-        transformation, (3/a)·(1 − ∛(1 − a·(q + a/6))), if that is larger.
+        On the side of the skewness a, Student's quantile q gives way to that of Hall's (1992) cubic
+        transformation, (3/a)·(1 − ∛(1 − a·(q + a/6))). Beyond the a that makes the root 0, at about
+        3q, that formula turns back, so a is held there.
         """
         quantile = -float(stdtrit(self.dof, delta / 2))
-        a = abs(self.skewness)
-        hall = 3 / a * (1 - math.cbrt(1 - a * (quantile + a / 6))) if a > _NO_SKEWNESS else 0
-        short = quantile * self.standard_error
-        long = max(quantile, hall) * self.standard_error
+        a = min(abs(self.skewness), 2 / (quantile + math.sqrt(quantile**2 + 2 / 3)))
+        root = math.cbrt(max(1 - a * (quantile + a / 6), 0))
+        short = self.standard_error * quantile
+        long = self.standard_error * (quantile + a / 6) * (3 / (1 + root + root**2))
         return (short, long) if self.skewness > 0 else (long, short)
 
     @property

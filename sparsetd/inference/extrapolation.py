@@ -15,9 +15,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, dense
+from sparsetd._utils.arrays import Floats, Indices, Mask, dense, reciprocal
 from sparsetd.estimation.problem import Problem
-from sparsetd.inference.completion import StepWeights
 from sparsetd.inference.kaplan_meier import KaplanMeier
 from sparsetd.statistics.follow_up import FollowUp, Rows
 from sparsetd.statistics.row_reading import map_rows
@@ -25,12 +24,25 @@ from sparsetd.statistics.row_reading import map_rows
 _NOISE_Z = 2
 """A drift within this many standard errors of 0 does not move the estimate."""
 
+_FURTHER_TREND = 2
+"""A trend may go on this many times as far again. The value beyond the data lies about so much
+further from the late steps than those from the mean step, where it is a quarter of the whole."""
+
+_MAX_TREND_SHARE = 0.1
+_SURE_CREDIBILITY = 0.75
+"""There is no interval where a trend changes the value by over a tenth, since its margin would be
+a guess at something large. A drift counts if it is this credible, at four standard errors."""
+
 _MIN_ENDING_SHARE = 1e-9
 """Where less of the late steps' weight than this ends there, none does but for rounding."""
 
-_COMPARED_EPISODES = 10
-_COMPARED_STEPS = 16
-"""A feature that agrees in so many episodes, at so many steps, is taken for one of the step."""
+_COMPARED_EPISODES = 50
+_COMPARED_STEPS = 12
+_MIN_MOVING_EPISODES = 10
+"""Features are compared in so many episodes and steps. Fewer moves than this may agree by chance."""
+
+_ROUNDING = 1e-6
+"""Features may be stored in single precision."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,31 @@ class Drift:
         return 1 - (noise / self.size) ** 2 if abs(self.size) > noise else 0.0
 
 
+@dataclass(frozen=True)
+class Trend:
+    """How the value beyond the observed steps changes with the step."""
+
+    drift: float
+    credibility: float
+    step_effect: float
+    """The part of the change that V has features for."""
+
+    @property
+    def margins(self) -> tuple[float, float]:
+        """What the interval adds below and above.
+
+        V may carry its own trend too far as well as not far enough, so that counts on both sides.
+        """
+        credibility = 1 if self.step_effect else self.credibility
+        onward = (self.drift + self.step_effect) * (1 + _FURTHER_TREND * credibility)
+        changes = 0, onward, -self.step_effect
+        return -min(changes), max(changes)
+
+    def is_too_large(self, value: float) -> bool:
+        sure_drift = self.drift if self.credibility > _SURE_CREDIBILITY else 0
+        return abs(sure_drift + self.step_effect) > _MAX_TREND_SHARE * value
+
+
 def _unit_values(problem: Problem, steps: Indices) -> Floats:
     """Up to a factor, what a reward of 1 at every step from these on is worth at step 0."""
     statistics = problem.statistics
@@ -84,24 +121,37 @@ def _unit_values(problem: Problem, steps: Indices) -> Floats:
     return np.asarray(discounts * annuities[horizon - steps])
 
 
-def step_effect(problem: Problem, follow_up: FollowUp, weights: StepWeights) -> float:
-    """What the features that depend on the step alone add to V at the last observed step.
+def step_features(problem: Problem, follow_up: FollowUp) -> Mask:
+    """The features that are a function of the step, or one times something fixed for an episode.
 
-    It is taken against their mean. Such features take up a drift, which `Drift` then cannot see.
+    Such features take up a drift, which `Drift` then cannot see.
     """
     if problem.statistics.sparse:  # A table's or tiles' features are too many to compare.
-        return 0
+        return np.zeros(problem.statistics.k, bool)
     n_steps = follow_up.n_observed_steps
     episodes = np.flatnonzero(follow_up.lengths >= n_steps)[:_COMPARED_EPISODES]
     steps = np.unique(np.geomspace(1, n_steps, _COMPARED_STEPS).round().astype(int)) - 1
-    rows = _rows_at(follow_up, episodes, steps)
-    features = map_rows(problem.batches, rows, "phi", dense)[:, weights.columns]
+    features = map_rows(problem.batches, _rows_at(follow_up, episodes, steps), "phi", dense)
     paths = features.reshape(len(episodes), len(steps), -1)
-    path = paths[0]
-    is_of_step = (paths == path).all(axis=(0, 1)) & (path != path[0]).any(axis=0)
-    departures = path[-1] - problem.statistics.features.mean[weights.columns]
-    last_weights = weights.table.take(n_steps, axis=0, mode="clip")
-    return float((last_weights * departures)[is_of_step].sum())
+    return _fan_out(paths) | _fan_out(paths[:, ::-1])
+
+
+def _fan_out(paths: Floats) -> Mask:
+    """For each feature, whether all episodes start alike, and then move in proportion.
+
+    `paths` has an axis for the episodes, one for the steps and one for the features.
+    """
+    n_episodes, n_steps, k = paths.shape
+    moves = paths - paths[0, 0]
+    sizes = np.abs(moves).max(axis=1)
+    shapes = moves * reciprocal(sizes)[:, None]
+    common_shape = shapes[sizes.argmax(axis=0), :, np.arange(k)].T
+    is_alike = (np.abs(shapes - common_shape) < _ROUNDING).all(axis=1)
+    # Over two steps any moves are in proportion, so they must be the same.
+    needed = min(_MIN_MOVING_EPISODES, n_episodes) if n_steps > 2 else n_episodes
+    is_common = (is_alike | (sizes == 0)).all(axis=0) & (np.count_nonzero(sizes, axis=0) >= needed)
+    is_equal = (sizes == sizes[0]).all(axis=0)
+    return np.asarray(is_common & ~moves[:, 0].any(axis=0) & (is_equal | (n_steps > 2)))
 
 
 def _rows_at(follow_up: FollowUp, episodes: Indices, steps: Indices) -> Rows:

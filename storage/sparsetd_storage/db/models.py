@@ -15,7 +15,7 @@ from sparsetd.predict import model_file
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.result.model import Bounds
 from sparsetd_storage.db.database import Database, Page
-from sparsetd_storage.db.results import read_bounds
+from sparsetd_storage.db.results import read_bounds, read_policy_value
 from sparsetd_storage.db.tables import (
     UNFINISHED,
     bounds,
@@ -50,7 +50,10 @@ class ModelRecord:
 
     @classmethod
     def from_row(cls, row: Row[Any]) -> ModelRecord:
-        return cls(*(getattr(row, field.name) for field in fields(cls)))
+        stored = {field.name: getattr(row, field.name) for field in fields(cls)}
+        if row.policy_value:
+            stored["policy_value"] = read_policy_value(row.policy_value)
+        return cls(**stored)
 
 
 class Models:

@@ -27,7 +27,14 @@ def policy_value_json(value: PolicyValue) -> Json:
         "baseline": _estimate_json(value.baseline) if value.baseline else None,
         "difference": _estimate_json(value.difference) if value.difference else None,
         "support": value.support,
+        "method": value.method,
+        "extrapolated": value.extrapolated,
     }
+
+
+def read_policy_value(stored: Json) -> Json:
+    """What `policy_value_json` wrote, with null for the fields that earlier releases lacked."""
+    return stored | {name: stored.get(name) for name in ("method", "extrapolated")}
 
 
 def calibration_json(calibration: Calibration) -> Json:
