@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
 import xxhash
 from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Mask, Matrix
+from sparsetd.bases.auto import Auto
+from sparsetd.bases.history import Summary
 from sparsetd.bases.expansion import Expansion
 from sparsetd.bases.identity import Identity
 from sparsetd.bases.inputs import Inputs
@@ -34,6 +37,11 @@ class Basis(Record):
         return self._expansion.tabular
 
     @property
+    def history(self) -> list[Summary]:
+        """The summaries of earlier rows that the features depend on."""
+        return self.expansion.history if isinstance(self.expansion, Auto) else []
+
+    @property
     def redundant(self) -> Mask:
         """The features that are collinear by design, because they add up to the constant."""
         return self._expansion.redundant(self.inputs, len(self.names))
@@ -54,8 +62,12 @@ class Basis(Record):
         return self._expansion.features(values, self.inputs)
 
     def of_states(self, states: Matrix) -> Matrix:
-        """φ for states as the dataset stores them."""
-        return self.features(self.inputs.of_states(states))
+        """φ for states as the dataset stores them, which the `history` may follow."""
+        n_columns = len(self.inputs.names)
+        if states.shape[1] == n_columns:
+            return self.features(self.inputs.of_states(states))
+        values = self.inputs.of_states(states[:, :n_columns])
+        return self.features(np.hstack([values, states[:, n_columns:]]))
 
     @functools.cached_property
     def _expansion(self) -> Expansion:

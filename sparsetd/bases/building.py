@@ -33,7 +33,7 @@ def build_basis(
     """Build a basis on the `used` columns. `options` are those that `plan_basis` gave."""
     inputs = measure_inputs(batches, columns, used)
     expansion, names = EXPANSIONS[options.kind].build(options, inputs, batches)
-    return Basis(inputs=inputs, expansion=expansion, names=_number_repeats(names))
+    return Basis(inputs=inputs, expansion=expansion, names=number_repeats(names))
 
 
 def with_features(
@@ -83,7 +83,7 @@ def _held_features(basis: Basis | None, states: Matrix) -> Matrix:
     return stack([basis.of_states(states[rows]) for rows in blocks])
 
 
-def _number_repeats(names: list[str]) -> list[str]:
+def number_repeats(names: list[str]) -> list[str]:
     """The names, with " #2", " #3" and so on after those that have occurred before."""
     if len(set(names)) == len(names):
         return names

@@ -49,6 +49,8 @@ class Input(Record):
     """The dataset's code of each of `labels`."""
     shares: list[float] = Field(default_factory=list)
     """How often each label occurs, and then a blank if there are any."""
+    numbered: bool = False
+    """Whether the dataset holds whole numbers that are taken as labels, and so are the `codes`."""
 
     @property
     def two_valued(self) -> bool:
@@ -125,9 +127,11 @@ class Inputs(Record):
         if not self._label_tables and self._positions is None:
             return states
         values = states.copy() if self._positions is None else states[:, self._positions]
-        for j, table in self._label_tables.items():
-            codes = np.nan_to_num(values[:, j], nan=-1).astype(int)
-            values[:, j] = table.take(codes + 1, mode="clip")
+        for j, (codes, positions) in self._label_tables.items():
+            stored = values[:, j]
+            nearest = np.searchsorted(codes, stored).clip(max=len(codes) - 1)
+            unknown = np.where(np.isnan(stored), np.nan, UNSEEN)
+            values[:, j] = np.where(codes[nearest] == stored, positions[nearest], unknown)
         return values
 
     def within(self, columns: Sequence[Column]) -> Inputs:
@@ -136,13 +140,16 @@ class Inputs(Record):
         used = []
         for needed in self.used:
             position = positions.get(needed.name)
-            if position is None or (columns[position].kind == "category") != needed.is_category:
-                kind = "labels" if needed.is_category else "numbers"
+            has_text = needed.is_category and not needed.numbered
+            if position is None or (columns[position].kind == "category") != has_text:
+                kind = "labels" if has_text else "numbers"
                 raise InputError(
                     f"The model needs a column {quoted(needed.name)} of {kind}, which this "
                     "dataset does not have."
                 )
-            codes = Codebook(columns[position].categories).codes(needed.labels).tolist()
+            codes = needed.codes
+            if has_text:
+                codes = Codebook(columns[position].categories).codes(needed.labels).tolist()
             used.append(needed.model_copy(update={"position": position, "codes": codes}))
         return Inputs(names=list(positions), used=used)
 
@@ -153,6 +160,10 @@ class Inputs(Record):
         if np.isnan(numbers.min(initial=0)):  # A quick test for any NaN.
             return np.where(np.isnan(numbers), self.means, numbers)
         return numbers
+
+    def clipped(self, values: Floats) -> Floats:
+        """A matrix of inputs with its numbers held to their range in the data."""
+        return np.asarray(np.clip(values, *self._ranges))
 
     def unit_scaled(self, numbers: Floats) -> Floats:
         """`numbers` mapped from their `usual_range` to [0, 1], and clipped to it."""
@@ -207,16 +218,21 @@ class Inputs(Record):
         return None if positions == list(range(len(self.names))) else positions
 
     @functools.cached_property
-    def _label_tables(self) -> dict[int, Floats]:
-        """For each category, a table from 1 + the dataset's code to the label's position.
+    def _label_tables(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each category, the dataset's codes in ascending order, and their labels' positions.
 
-        The first entry is for a blank, and the last for every code that the data did not have.
+        Both end in NaN, so that they are never empty.
         """
         tables = {}
         for j, column in enumerate(self.used):
             if column.is_category:
-                table = np.full(max(column.codes, default=0) + 3, UNSEEN)
-                table[0] = np.nan
-                table[np.array(column.codes, int) + 1] = np.arange(len(column.codes))
-                tables[j] = table
+                order = np.argsort(column.codes)
+                tables[j] = np.append(np.sort(column.codes), np.nan), np.append(order, np.nan)
         return tables
+
+    @functools.cached_property
+    def _ranges(self) -> tuple[Floats, Floats]:
+        varies = np.isin(np.arange(len(self.used)), self._numeric_columns)
+        low = np.where(varies, [column.low for column in self.used], -np.inf)
+        high = np.where(varies, [column.high for column in self.used], np.inf)
+        return low, high

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import get_args
 
+from sparsetd.bases.auto import Auto
 from sparsetd.bases.expansion import Expansion
 from sparsetd.bases.fourier import Fourier
 from sparsetd.bases.identity import Identity
@@ -13,7 +14,7 @@ from sparsetd.bases.polynomial import Polynomial
 from sparsetd.bases.rbf import Rbf
 from sparsetd.bases.tiles import Tiles
 
-AnyExpansion = Identity | Linear | Polynomial | Rbf | Fourier | Tiles | OneHot
+AnyExpansion = Auto | Identity | Linear | Polynomial | Rbf | Fourier | Tiles | OneHot
 
 EXPANSIONS: dict[str, type[Expansion]] = {
     expansion.model_fields["kind"].default: expansion for expansion in get_args(AnyExpansion)

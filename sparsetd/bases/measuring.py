@@ -58,6 +58,28 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
     return Inputs(names=[column.name for column in columns], used=inputs)
 
 
+def numbers_as_labels(column: Input, batches: Sequence[Transitions]) -> Input:
+    """An input of whole numbers as a category, with a label for each that a row starts from."""
+    values = np.concatenate(
+        [states[:, column.position].copy() for batch in batches for states in departures(batch)]
+    )
+    is_whole = values == np.floor(values)
+    numbers, counts = np.unique(values[is_whole], return_counts=True)
+    if column.has_blanks:
+        counts = np.append(counts, np.count_nonzero(np.isnan(values)))
+    codes = numbers.astype(np.int64).tolist()
+    return Input(
+        name=column.name,
+        position=column.position,
+        is_category=True,
+        has_blanks=column.has_blanks,
+        labels=list(map(str, codes)),
+        codes=codes,
+        shares=(counts / counts.sum()).tolist(),
+        numbered=True,
+    )
+
+
 def visited_inputs(batches: Sequence[Transitions], inputs: Inputs) -> Iterator[Floats]:
     """Matrices of inputs that cover every state and next state of the data."""
     for batch in batches:

@@ -77,12 +77,20 @@ def converted(
 
     `convert` is also given batches opened for their metadata, so it must not read φ or φ′ itself.
     """
+    return converted_each(batches, [convert] * len(batches))
+
+
+def converted_each(
+    batches: Sequence[Transitions], conversions: Sequence[Callable[[Transitions], Transitions]]
+) -> Sequence[Transitions]:
+    """As `converted`, with a function for each batch."""
     if isinstance(batches, Batches):
         sources: list[Source] = [
-            functools.partial(_open_converted, convert, source) for source in batches.sources
+            functools.partial(_open_converted, convert, source)
+            for convert, source in zip(conversions, batches.sources, strict=True)
         ]
         return Batches(sources, batches.cluster)
-    return list(map(convert, batches))
+    return [convert(batch) for convert, batch in zip(conversions, batches, strict=True)]
 
 
 def shapes(batches: Sequence[Transitions]) -> list[tuple[int, int]]:

@@ -13,6 +13,7 @@ import numpy as np
 from sparsetd._utils.arrays import Indices
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.episodes import Episodes, shared_ids
+from sparsetd.data.layout import Reading
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.transitions import Decisions, Transitions
 
@@ -25,6 +26,15 @@ def count_open_steps(earlier: Sequence[Transitions], batch: Transitions) -> tupl
         for index, last_steps in _open_last_steps(metadata)
     ]
     return sum(map(len, numbers)), sum(int(np.count_nonzero(each < 0)) for each in numbers)
+
+
+def open_steps_of_log(
+    batches: Sequence[Transitions], reading: Reading | None, with_action: bool
+) -> Transitions | None:
+    """`open_steps`, if the dataset is a log that has kept them."""
+    if not reading or reading.kind != "log" or reading.arriving or reading.lost_last_steps:
+        return None
+    return open_steps(batches, with_action)
 
 
 def open_steps(batches: Sequence[Transitions], with_action: bool) -> Transitions | None:
@@ -52,7 +62,7 @@ def open_steps(batches: Sequence[Transitions], with_action: bool) -> Transitions
     ids, *columns = map(np.concatenate, zip(*parts, strict=True))
     # One batch has them in the order of their ids, and so must several.
     order = id_order(ids) if len(parts) > 1 else slice(None)
-    states, rewards, actions, numbers, steps = (column[order] for column in columns)
+    ids, states, rewards, actions, numbers, steps = (column[order] for column in (ids, *columns))
     starts = np.flatnonzero(numbers < 0)
     total = metadata[-1].episodes.total + len(starts)
     numbers[starts] = np.arange(total - len(starts), total)
@@ -62,7 +72,7 @@ def open_steps(batches: Sequence[Transitions], with_action: bool) -> Transitions
         phi_next=np.full(states.shape, np.nan),
         rewards=rewards,
         terminated=np.zeros(n, bool),
-        episodes=Episodes(numbers, steps, starts, np.arange(n), np.empty(0, int), total),
+        episodes=Episodes(numbers, steps, starts, np.arange(n), ids, total),
         decisions=Decisions(actions, np.full(n, -1, np.int32)) if metadata[-1].decisions else None,
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Matrix, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, row_slices
 
 
 class LazyMatrix(ABC):
@@ -74,3 +74,15 @@ class Mapped(LazyMatrix):
 
     def __getitem__(self, rows: slice | Indices) -> Floats:
         return self._function(self._source[rows])
+
+
+class Joined(LazyMatrix):
+    """The columns of `left` and then those of `right`."""
+
+    def __init__(self, left: Matrix, right: Floats) -> None:
+        super().__init__(left.shape[0], left.shape[1] + right.shape[1])
+        self._left = left
+        self._right = right
+
+    def __getitem__(self, rows: slice | Indices) -> Floats:
+        return np.hstack([dense(self._left[rows]), self._right[rows]])

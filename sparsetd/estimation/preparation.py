@@ -16,13 +16,15 @@ import xxhash
 from sparsetd._utils.arrays import Indices, Mask
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
+from sparsetd.bases.history import with_history
+from sparsetd.dictionary.growing import grow_basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
 from sparsetd.data.batches import replace_batches, select_batches, shapes
 from sparsetd.data.imputation import Imputed, blank_successors, impute
 from sparsetd.data.layout import Column, Data, Layout
-from sparsetd.data.open_steps import open_steps
+from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import numbers_by_id, renumbered
 from sparsetd.data.transitions import Transitions
 from sparsetd.estimation.problem import Problem, count_batches, used_columns
@@ -58,9 +60,10 @@ class BasisPlan:
 
     @classmethod
     def of(cls, options: FitOptions, layout: Layout, n: int, k: int) -> BasisPlan:
-        """BasisPlan a fit on n rows and k columns, or raise `InputError` if it cannot be done."""
+        """Plan a fit on n rows and k columns, or raise `InputError` if it cannot be done."""
         require_actions(options, layout)
         basis = options.basis or BasisOptions(kind=_basis_kind(options, layout))
+        options = _with_resolved_history(options, basis)
         if layout.columns is None and basis.kind == "identity":
             if options.features or options.ignore or options.policy_columns:
                 used_columns(options, layout.names(k))  # Raises for a column that does not exist.
@@ -127,9 +130,19 @@ def _stores_features(layout: Layout, options: FitOptions) -> bool:
 def _basis_kind(options: FitOptions, layout: Layout) -> Kind:
     if options.basis:
         return options.basis.kind
+    if options.history:
+        return "auto"
     if layout.columns is None:
         return "identity"
+    if options.tunes_lambda and options.follows_log:
+        return "auto"
     return "one_hot" if options.method == "q_learning" else "linear"
+
+
+def _with_resolved_history(options: FitOptions, basis: BasisOptions) -> FitOptions:
+    if options.history is not None:
+        return options
+    return options.model_copy(update={"history": basis.kind == "auto" and options.follows_log})
 
 
 def _stored_features(
@@ -137,7 +150,7 @@ def _stored_features(
 ) -> _Features:
     """The batches as they are. None is opened, so a fit from cached statistics reads no rows."""
     require_actions(options, layout)
-    options = options.model_copy(update={"basis": BasisOptions(kind="identity")})
+    options = options.model_copy(update={"basis": BasisOptions(kind="identity"), "history": False})
     return _Features(options=options, batches=batches, uploaded=batches)
 
 
@@ -150,7 +163,8 @@ def _build_features(
         numbering = numbers_by_id(batches)
     if numbering is not None:
         batches = renumbered(batches, numbering)
-    open_batch = _open_steps_of_log(batches, layout, options)
+    fits_actions = bool(layout.actions and (options.policy or options.iterates_values))
+    open_batch = open_steps_of_log(batches, layout.reading, with_action=fits_actions)
     batches = _without_empty_batches(batches)
     n_open_steps = 0
     if open_batch:
@@ -163,27 +177,18 @@ def _build_features(
     plan = BasisPlan.of(options, layout, n_rows, n_columns)
 
     uploaded, imputed = _impute_next_states(batches, layout, plan, n_open_steps)
-    basis = _cached_basis(plan, uploaded, imputed, cache)
+    actions = layout.actions or []
+    basis = _cached_basis(plan, uploaded, imputed, actions, cache)
+    states = with_history(uploaded, basis.history, basis.inputs, actions) if basis else uploaded
     return _Features(
         options=plan.options,
-        batches=with_features(uploaded, basis, n_rows),
+        batches=with_features(states, basis, n_rows),
         uploaded=uploaded,
         basis=basis,
         imputed=imputed,
         n_open_steps=n_open_steps,
         numbering=numbering,
     )
-
-
-def _open_steps_of_log(
-    batches: Sequence[Transitions], layout: Layout, options: FitOptions
-) -> Transitions | None:
-    """The last steps of a log's cut-off episodes, which have a reward but no next state."""
-    reading = layout.reading
-    if not reading or reading.kind != "log" or reading.arriving or reading.lost_last_steps:
-        return None
-    fits_actions = bool(layout.actions and (options.policy or options.iterates_values))
-    return open_steps(batches, with_action=fits_actions)
 
 
 def _without_empty_batches(batches: Sequence[Transitions]) -> Sequence[Transitions]:
@@ -211,7 +216,7 @@ def _impute_next_states(
 
 
 def _cached_basis(
-    plan: BasisPlan, batches: Sequence[Transitions], imputed: Sequence[Imputed], cache: Cache
+    plan: BasisPlan, batches: Sequence[Transitions], imputed: Sequence[Imputed], actions: Sequence[str], cache: Cache
 ) -> Basis | None:
     """The planned basis, fitted to the batches; None if the user's features need none."""
     basis_options = plan.options.basis
@@ -219,7 +224,16 @@ def _cached_basis(
     used = plan.used
     if basis_options is None or columns is None or used is None:
         return None
+    is_auto = basis_options.kind == "auto"
+    gamma = plan.options.equivalent_gamma
+    history = bool(plan.options.history)
+
+    def build() -> Basis:
+        basis = build_basis(basis_options, batches, columns, used)
+        return grow_basis(basis, batches, gamma, history, actions) if is_auto else basis
+
     depends_on = (
+        (gamma, history) if is_auto else None,
         plan.options.n_batches,
         basis_options.model_dump_json(),
         np.flatnonzero(used).tolist(),
@@ -227,7 +241,7 @@ def _cached_basis(
         plan.options.policy_columns,
     )
     key = xxhash.xxh3_64_hexdigest(repr(depends_on).encode())
-    return cache.basis(key, lambda: build_basis(basis_options, batches, columns, used))
+    return cache.basis(key, build)
 
 
 def _sufficient_statistics(

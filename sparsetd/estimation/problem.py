@@ -67,6 +67,8 @@ class Problem:
     """The rows whose next state was not seen."""
     n_open_steps: int = 0
     """How many of the last rows are a log's open steps, which are in no stored batch."""
+    trace: float = 0
+    """The trace that `batches` have been given; see `traces`."""
     _lstd_cache: dict[tuple[System, bytes], LstdSolution] = field(default_factory=dict, init=False)
 
     @functools.cached_property
@@ -112,11 +114,17 @@ class Problem:
             self._lstd_cache[key] = solve_lstd(system, columns)
         return self._lstd_cache[key]
 
+    def set_target(self, b: Floats) -> None:
+        """Give `system` another right-hand side, as a regression on another target has."""
+        self.system.b = b
+        self._lstd_cache.clear()
+
     @property
     def constant_value(self) -> float:
         """The constant value function whose TD errors sum to 0: mean r / (1 − γ·P(continuing))."""
         continuing_share = 1 - self.statistics.n_terminated / self.statistics.n
-        return float(self.statistics.rewards.mean[0]) / (1 - self.options.gamma * continuing_share)
+        gamma = self.options.equivalent_gamma * continuing_share
+        return float(self.statistics.rewards.mean[0]) * (1 - gamma * self.trace) / (1 - gamma)
 
     @functools.cached_property
     def sample(self) -> TdRows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def fit(phi: Any = None, phi_next: Any = None, rewards: Any = None, **options: A
         raise InputError("model_id needs a server; here, give the model itself: policy=model.")
     data = _read_data(phi, phi_next, rewards, arrays)
     problem = prepare(data, fit_options, Cache(), lambda done: None)
-    return fit_problem(problem, models=models)
+    return replace(fit_problem(problem, models=models), data=data)
 
 
 def _read_data(phi: Any, phi_next: Any, rewards: Any, other_arrays: dict[str, Any]) -> Data:

@@ -9,6 +9,9 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.errors import FitError
+from sparsetd.estimation.horizon import solve_horizon, without_horizon
+from sparsetd.estimation.traces import with_trace
+from sparsetd.selection.trace import choose_trace
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.diagnostics import diagnose_fit
 from sparsetd.inference.error_limit import measure_error_limit
@@ -27,19 +30,28 @@ _ZERO_INFLUENCE = 1e-12
 
 
 def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> FitResult:
-    tuning = tune(problem, progress)
+    options = problem.options
+    discounted = without_horizon(problem)
+    trace = options.trace or 0.0
+    traced = with_trace(discounted, trace)
+    tuning = tune(traced, progress)
+    if options.trace is None and options.tunes_lambda and tuning.held_out:
+        trace = choose_trace(discounted, tuning.estimate.support)
+        if trace:
+            traced = with_trace(discounted, trace)
+            tuning = tune(traced, progress)
     hyperparameters = tuning.hyperparameters
     solution = tuning.estimate
+    if options.horizon:
+        solution = solve_horizon(problem, hyperparameters, trace, progress)
     weights = solution.weights
-    if not np.abs(weights).max() < _MAX_WEIGHT:
-        raise FitError("The weights overflow: the rewards dwarf some feature. Rescale one of them.")
-
-    sandwich = SandwichEstimator(problem)
-    centred_x = sandwich.centred(solution)
+    sandwich = SandwichEstimator(traced)
+    centred_x = sandwich.centred(tuning.estimate)
     covariance = _covariance(sandwich, centred_x, penalised=hyperparameters.lam > 0)
-    value = logged_policy_value(sandwich, lambda: tuning).with_interval(problem)
+    one = SandwichEstimator(discounted)
+    value = logged_policy_value(one, lambda: tuning).with_interval(problem)
     return FitResult(
-        options=problem.options,
+        options=problem.options.model_copy(update={"trace": float(trace)}),
         hyperparameters=hyperparameters,
         state_weights=weights,
         feature_weights=weights[None],
@@ -49,7 +61,7 @@ def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> Fit
         covariance=covariance,
         policy_value=PolicyValue.of(problem, value),
         bounds=Bounds(
-            theorem=measure_theorem(problem, solution, hyperparameters),
+            theorem=measure_theorem(traced, tuning.estimate, hyperparameters),
             empirical=measure_error_limit(sandwich, centred_x),
         ),
         diagnostics=diagnose_fit(sandwich, tuning),

@@ -130,6 +130,18 @@ class FitOptions(Options):
         return [name for policy in self.given_policies for name in policy.column_names]
 
     @property
+    def equivalent_gamma(self) -> float:
+        """The discount whose weights, with no horizon, add up to those of the horizon's steps."""
+        if self.horizon is None:
+            return self.gamma
+        return 1 - 1 / sum(self.gamma**step for step in range(self.horizon))
+
+    @property
+    def follows_log(self) -> bool:
+        """Whether the values are those of the logged policy."""
+        return self.policy in (None, "logged") and not self.iterates_values
+
+    @property
     def given_alpha(self) -> float | None:
         """The L1 share α that the user or the method fixes; None if it is left to the fit."""
         return 1.0 if self.method == "lasso_td" else self.alpha
@@ -169,6 +181,14 @@ class FitOptions(Options):
             raise ValueError(
                 "the theorem covers neither horizon nor trace; give lambda as a number"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_history(self) -> Self:
+        if self.history and self.basis and self.basis.kind != "auto":
+            raise ValueError('history needs the basis "auto"; leave one of them out')
+        if self.history and not self.follows_log:
+            raise ValueError("history is for the logged policy; leave it out for another one")
         return self
 
     @model_validator(mode="after")

@@ -35,6 +35,8 @@ def to_arrays(function: ValueFunction) -> dict[str, Array]:
         arrays |= action_arrays(function.actions)
     if function.basis:
         arrays["basis"] = _byte_array(function.basis.model_dump_json().encode())
+    if function.value_range:
+        arrays["value_range"] = np.array(function.value_range)
     if function.given_names:
         arrays["given_names"] = _byte_array(_NAMES.dump_json(function.given_names))
     return arrays
@@ -57,6 +59,7 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
         covariance_factor=arrays["spread"],
         basis=basis,
         given_names=given_names,
+        value_range=tuple(arrays["value_range"].tolist()) if "value_range" in arrays else None,
         actions=_read_actions(arrays) if "provenance" in arrays else None,
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,8 @@ class ValueFunction:
     given_names: list[str] | None = None
     """Without a basis, the names that the user gave the features."""
     actions: ActionValues | None = None
+    value_range: tuple[float, float] | None = None
+    """The least and the greatest value that the rewards allow, if answers are held to them."""
 
     @property
     def labels(self) -> list[Any]:
@@ -77,6 +79,11 @@ class ValueFunction:
             return self.basis.names
         return self.given_names or feature_names(None, len(self.weights))
 
+    @property
+    def entries_per_row(self) -> int:
+        """About how many numbers the features of a state take."""
+        return _SPARSE_ROW_ENTRIES if self.basis and self.basis.sparse else len(self.weights)
+
     def answer(
         self,
         phi: Any = None,
@@ -90,6 +97,15 @@ class ValueFunction:
         blocks, diagnostics = self._features(phi, observations)
         mask = self._action_mask(allowed, observations if phi is None else phi)
 
+        answer = self.evaluate(blocks, with_errors, mask)
+        if observations is not None:
+            _require_no_overflow(answer.values)
+        return replace(answer, diagnostics=diagnostics) if diagnostics else answer
+
+    def evaluate(
+        self, blocks: Iterable[Matrix], with_errors: bool, mask: Mask | None = None
+    ) -> Answer:
+        """The answer for blocks of checked features. `mask` has the actions that each row allows."""
         value_blocks = list[Floats]()
         error_blocks = list[Floats]()
         recommendations = list[Recommendation]()
@@ -109,14 +125,14 @@ class ValueFunction:
                 error_blocks.append(self._standard_errors(block))
 
         values = value_blocks[0] if len(value_blocks) == 1 else np.concatenate(value_blocks)
-        if observations is not None:
-            _require_no_overflow(values)
         return Answer(
-            values=values,
+            values=self.clipped(values),
             sampling_errors=np.concatenate(error_blocks) if error_blocks else None,
-            diagnostics=diagnostics,
             recommendation=Recommendation.concatenate(recommendations) if self.labels else None,
         )
+
+    def clipped(self, values: Floats) -> Floats:
+        return values if self.value_range is None else values.clip(*self.value_range)
 
     def reader(self, columns: Sequence[Column]) -> Callable[[Matrix], Matrix]:
         """The map from the stored states of another dataset, with these `columns`, to φ."""
@@ -124,7 +140,7 @@ class ValueFunction:
         if self.basis:
             basis = self.basis
             inputs = basis.inputs.within(columns)
-            return lambda states: basis.features(inputs.of_states(states))
+            return Basis(inputs=inputs, expansion=basis.expansion, names=basis.names).of_states
         if set(self.names) <= set(names) and self.names != names:
             positions = [names.index(name) for name in self.names]
             return lambda states: states[:, positions]
@@ -175,9 +191,8 @@ class ValueFunction:
                 message = f"The state{in_rows(unseen)} never occurs in the data, so it is given 0."
                 diagnostics.append(Diagnostic("unseen_state", message))
             return [phi], diagnostics
-        row_entries = _SPARSE_ROW_ENTRIES if basis.sparse else len(self.weights)
-        blocks = (basis.features(values[rows]) for rows in row_slices(len(values), row_entries))
-        return blocks, diagnostics
+        slices = row_slices(len(values), self.entries_per_row)
+        return (basis.features(values[rows]) for rows in slices), diagnostics
 
     def _require_width(self, width: int) -> None:
         if width == len(self.weights):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.errors import Diagnostic, InputError
+from sparsetd.errors import Diagnostic, InputError, quoted
+from sparsetd.data.layout import Data
+from sparsetd.result.predictions import episode_values, step_values
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.policy_value import PolicyValue
 from sparsetd.inference.theorem import MIN_DELTA, Theorem
@@ -108,6 +110,8 @@ class Model(Predictor):
     path: list[PathPoint]
     """Every candidate that was tried."""
     diagnostics: list[Diagnostic]
+    data: Data | None = field(default=None, repr=False, compare=False)
+    """What `sparsetd.fit` was given."""
 
     @functools.cached_property
     def features(self) -> list[Feature]:
@@ -118,9 +122,42 @@ class Model(Predictor):
     def n_selected(self) -> int:
         return len(self.selection.indices)
 
+    def predict(self, table: Any = None, *, rows: Literal["last", "all"] = "last") -> Any:
+        """Each episode's value as of the end of the data, with its own history, as an Arrow table.
+
+        The value counts the rewards after the last one logged, so it is 0 for a terminated episode.
+        With `rows="all"` each step has a row, whose value counts its own reward too. The episodes
+        are those that were fitted, or those of `table`, which is read as the fitted one was.
+        """
+        import pyarrow  # It is slow to import, and a fit of arrays never needs it.
+
+        if rows not in ("last", "all"):
+            raise InputError(f'rows is {quoted(rows)}; use "last" or "all".')
+        assert self.data is not None
+        data = self.data if table is None else _read_like(table, self.data)
+        if rows == "all":
+            columns = step_values(self.function, data)
+        else:
+            columns = episode_values(self.function, data, training=self.data)
+        return pyarrow.table(
+            {name: pyarrow.array(values, from_pandas=True) for name, values in columns.items()}
+        )
+
     def bound(self, delta: float | None = None) -> dict[str, Any]:
         """The error bounds at level 1 − `delta`, by default the fit's own.
 
         The result is what `GET /models/{id}/bound` answers.
         """
         return self.bounds.report(self.settings["delta"] if delta is None else delta)
+
+
+def _read_like(table: Any, fitted: Data) -> Data:
+    """`table`, unless it has been read already, with the options and kinds of the `fitted` one."""
+    from sparsetd.readers.tables.reading import read_table  # It imports Arrow.
+
+    if isinstance(table, Data):
+        return table
+    reading = fitted.layout.reading
+    if reading is None:
+        raise InputError("This model was fitted to arrays; ask value about other states.")
+    return read_table(table, **reading.options)

@@ -100,7 +100,8 @@ def distances_to_returns(
     mixing = candidates.mixing_matrix()
     fold_weights = [candidates.weights(fold) for fold in range(N_FOLDS)]
     pilot_weights = dense([mixing[pilot] @ weights for weights in fold_weights])
-    returns = folds.return_sums(pilot_weights, _TRACE_DECAY)
+    # The TD errors of traced rows look ahead already.
+    returns = folds.return_sums(pilot_weights, max(_TRACE_DECAY - candidates.problem.trace, 0))
 
     cross_products = mixing @ sum(
         weights @ sums[:-1] for weights, sums in zip(fold_weights, returns.by_fold, strict=True)

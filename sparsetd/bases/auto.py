@@ -1,0 +1,125 @@
+"""The basis auto: the linear basis, and whichever further terms the data has shown a need for.
+
+`sparsetd.dictionary` finds the terms. This is what a model keeps of them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import Floats, Mask, Matrix
+from sparsetd.bases.expansion import Expansion, Size
+from sparsetd.bases.history import Summary
+from sparsetd.bases.inputs import Inputs
+from sparsetd.bases.linear import Linear
+from sparsetd.bases.parameters import BasisParameters
+from sparsetd.bases.terms import Score, Term, Variables, term_name, term_values
+from sparsetd.data.layout import Column, Record
+from sparsetd.data.transitions import Transitions
+
+_LINEAR = Linear()
+
+
+class Average(Record):
+    """The mean of the terms that need history, given a row's own columns, by least squares."""
+
+    of_terms: list[int]
+    """The indices of those terms."""
+    terms: list[Term]
+    """The regressors. A score among them is taken at the `typical` history."""
+    weights: list[list[float]]
+    """A row for each of `of_terms`: its intercept, and then its weight on each regressor."""
+    typical: list[float]
+    """The mean of each summary."""
+
+
+class Omissions(Record):
+    """What the search for terms left out, to bound its work."""
+
+    curves: list[str] = []
+    """The columns that were not tried in curves and products."""
+    history: list[str] = []
+    """The changing columns and the actions whose past was not tried."""
+    n_rows: int | None = None
+    """The number of rows that were searched, if it was not all."""
+    terms: bool = False
+    """Whether the search stopped at the largest number of terms."""
+
+
+class Auto(Expansion):
+    """φ = (the linear basis, terms). Every feature is flat beyond the range of the data."""
+
+    kind: Literal["auto"] = "auto"
+    terms: list[Term] = []
+    history: list[Summary] = []
+    scores: list[Score] = []
+    average: Average | None = None
+    omissions: Omissions = Omissions()
+
+    @classmethod
+    def size(cls, parameters: BasisParameters, columns: Sequence[Column]) -> Size:
+        return Linear.size(parameters, columns)
+
+    @classmethod
+    def build(
+        cls, parameters: BasisParameters, inputs: Inputs, batches: Sequence[Transitions]
+    ) -> tuple[Self, list[str]]:
+        """The basis before any term has been added."""
+        return cls(), cls().feature_names(inputs)
+
+    def feature_names(self, inputs: Inputs) -> list[str]:
+        variables = [column.name for column in inputs.used]
+        variables += [summary.name(inputs) for summary in self.history]
+        variables += [score.name for score in self.scores]
+        return [
+            "constant",
+            *_LINEAR.name_terms(inputs),
+            *inputs.indicator_names,
+            *(term_name(term, variables, inputs) for term in self.terms),
+        ]
+
+    def features(self, values: Floats, inputs: Inputs) -> Matrix:
+        """φ for a matrix of inputs and summaries; for one of inputs alone, its mean over histories."""
+        linear = _LINEAR.features(inputs.clipped(values[:, : len(inputs.used)]), inputs)
+        if not self.terms:
+            return linear
+        if values.shape[1] == len(inputs.used) and self.average:
+            terms = self._average_terms(values, inputs, self.average)
+        else:
+            terms = term_values(self.terms, self.variables(values, inputs))
+        if sp.issparse(linear):
+            return sp.hstack([linear, sp.csr_array(terms.T)], "csr")
+        return np.hstack([linear, terms.T])
+
+    def variables(self, values: Floats, inputs: Inputs) -> Variables:
+        """The inputs and summaries in `values`, and the scores that follow from them."""
+        variables = Variables(values, inputs)
+        for score in self.scores:
+            variables.append(score.values(variables))
+        return variables
+
+    def is_sparse(self, inputs: Inputs, k: int) -> bool:
+        return _LINEAR.is_sparse(inputs, k - len(self.terms))
+
+    def redundant(self, inputs: Inputs, k: int) -> Mask:
+        linear = _LINEAR.redundant(inputs, k - len(self.terms))
+        return np.append(linear, np.zeros(len(self.terms), bool))
+
+    def _average_terms(self, values: Floats, inputs: Inputs, average: Average) -> Floats:
+        typical = np.broadcast_to(average.typical, (len(values), len(self.history)))
+        variables = self.variables(np.hstack([values, typical]), inputs)
+        terms = term_values(self.terms, variables)
+        weights = self._average_weights
+        regressors = term_values(average.terms, variables)
+        terms[average.of_terms] = weights[:, :1] + weights[:, 1:] @ regressors
+        return terms
+
+    @functools.cached_property
+    def _average_weights(self) -> Floats:
+        assert self.average is not None
+        return np.array(self.average.weights)

@@ -1,0 +1,148 @@
+"""Summaries of an episode's earlier rows, which make a state of what one row does not show.
+
+A summary follows one *signal* u of the rows. Before a row it covers the earlier rows only, and after
+it that row too. So it never holds the row's own reward, and a row's next state has the summaries
+that the next row starts with. Fits and predictions both take them from `summarise`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, dense
+from sparsetd.bases.inputs import Inputs
+from sparsetd.data.batches import converted_each
+from sparsetd.data.dynamics import same_values
+from sparsetd.data.layout import Record
+from sparsetd.data.trajectories import Trajectories
+from sparsetd.data.transitions import Transitions
+from sparsetd.data.views import Joined
+
+_CHUNK_ROWS = 1 << 18
+
+Statistic = Literal["step", "last", "first", "mean", "size", "since"]
+
+
+class Signal(Record):
+    """A number for each row."""
+
+    source: Literal["reward", "event", "action", "column", "change"]
+    """An *event* is a reward other than 0, and a *change* a next state with another value."""
+    column: int | None = None
+    """The input that a column or a change is of, as an index of `Inputs.used`."""
+    label: str | None = None
+    """The action, or the column's label, that the signal indicates."""
+
+    def name(self, inputs: Inputs) -> str:
+        if self.column is None:
+            subject = "rewarded" if self.source == "event" else self.source
+        else:
+            subject = inputs.used[self.column].name
+        if self.source == "change":
+            return f"{subject} changed"
+        return subject if self.label is None else f"{subject}={self.label}"
+
+
+class Summary(Record):
+    """A statistic of a signal over the earlier rows."""
+
+    statistic: Statistic
+    signal: Signal = Signal(source="reward")
+    window: int | None = None
+    """A mean's weights fade by 1 − 1/window a step, so they add up to it. None weighs all alike."""
+    prior: float = 0
+    """The summary of no rows. Means start from one such observation, so a short past counts less."""
+
+    @property
+    def counts_steps(self) -> bool:
+        return self.statistic in ("step", "since")
+
+    def name(self, inputs: Inputs) -> str:
+        signal = self.signal.name(inputs)
+        if self.statistic == "mean":
+            span = f", last {self.window} steps" if self.window else " so far"
+            return f"mean {signal}{span}"
+        names = {"step": "step", "size": "mean nonzero reward", "since": f"steps since {signal}"}
+        return names.get(self.statistic, f"{self.statistic} {signal}")
+
+    def after(self, signal: Floats, rows: Trajectories) -> Floats:
+        """The summary once each row has passed."""
+        match self.statistic:
+            case "step":
+                return rows.step + 1.0
+            case "last":
+                return signal
+            case "first":
+                return rows.sum_so_far(signal * rows.is_first, 1)
+            case "since":
+                return rows.sum_so_far(1 - signal, 1 - signal)
+            case "size":
+                n_events = rows.sum_so_far(dense(signal != 0), 1)
+                return (rows.sum_so_far(signal, 1) + self.prior) / (n_events + 1)
+        decay = 1 - 1 / self.window if self.window else 1
+        exposure = np.cumsum(decay ** np.arange(rows.step.max() + 1.0))[rows.step]
+        return np.asarray((rows.sum_so_far(signal, decay) + self.prior) / (exposure + 1))
+
+
+def signal_reader(
+    rows: Trajectories, inputs: Inputs, actions: Sequence[str]
+) -> Callable[[Signal], Floats]:
+    """Gives the value of a signal in each row. `actions` are the labels of the dataset's codes."""
+    states = functools.cache(lambda: rows.states(inputs.of_states))
+    next_states = functools.cache(lambda: rows.next_states(inputs.of_states))
+
+    @functools.cache
+    def read(signal: Signal) -> Floats:
+        if signal.source == "action":
+            code = actions.index(signal.label) if signal.label in actions else len(actions)
+            return dense(rows.actions == code)
+        if signal.column is None:
+            return dense(rows.rewards if signal.source == "reward" else rows.rewards != 0)
+        column = inputs.used[signal.column]
+        values = states()[:, signal.column]
+        if signal.source == "change":
+            return dense(~same_values(values, next_states()[:, signal.column]))
+        if signal.label is not None:
+            return dense(values == column.labels.index(signal.label))
+        return np.where(np.isnan(values), column.mean, values)
+
+    return read
+
+
+def summarise(
+    summaries: Sequence[Summary], rows: Trajectories, inputs: Inputs, actions: Sequence[str]
+) -> tuple[Floats, Floats]:
+    """The summaries before each row and after it, as two matrices with a column for each."""
+    read = signal_reader(rows, inputs, actions)
+    before, after = np.empty((2, len(summaries), len(rows)))
+    for j, summary in enumerate(summaries):
+        after[j] = summary.after(read(summary.signal), rows)
+        before[j] = np.where(rows.is_first, summary.prior, np.roll(after[j], 1))
+    return before.T, after.T
+
+
+def with_history(
+    batches: Sequence[Transitions],
+    summaries: Sequence[Summary],
+    inputs: Inputs,
+    actions: Sequence[str],
+) -> Sequence[Transitions]:
+    """The batches with the summaries as further columns of their states and next states."""
+    if not summaries:
+        return batches
+    rows = Trajectories.of(batches)
+    before, after = np.empty((2, len(rows), len(summaries)))
+    for chunk in rows.chunks(_CHUNK_ROWS):
+        before[chunk.rows], after[chunk.rows] = summarise(summaries, chunk, inputs, actions)
+    bounds = rows.offsets[1:-1]
+    by_batch = zip(np.split(before, bounds), np.split(after, bounds), strict=True)
+    return converted_each(batches, [functools.partial(_joined, *pair) for pair in by_batch])
+
+
+def _joined(before: Floats, after: Floats, batch: Transitions) -> Transitions:
+    return replace(batch, phi=Joined(batch.phi, before), phi_next=Joined(batch.phi_next, after))

@@ -1,0 +1,139 @@
+"""The terms that the basis auto is made of: products of simple functions of one variable each.
+
+The variables are numbered: first the inputs, then the summaries of history, then the scores.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, dense
+from sparsetd.bases.inputs import UNSEEN, Inputs
+from sparsetd.data.layout import Record
+
+_MAX_LOG = 100
+"""The largest size of a score's linear predictor, so that its exponential stays finite."""
+
+
+class Variables:
+    """The value of each variable in some states."""
+
+    def __init__(self, values: Floats, inputs: Inputs) -> None:
+        """`values` is a matrix of inputs, followed by any summaries."""
+        self.n_states = len(values)
+        self._raw = list(values.T)
+        self._inputs = inputs.used
+        self._filled: dict[int, Floats] = {}
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    def __getitem__(self, variable: int) -> Floats:
+        """A blank number counts as its column's mean, and a new kind of blank as a new label."""
+        if variable not in self._filled:
+            values = np.array(self._raw[variable])
+            if variable < len(self._inputs):
+                column = self._inputs[variable]
+                if not (column.is_category and column.has_blanks):
+                    values[np.isnan(values)] = UNSEEN if column.is_category else column.mean
+            self._filled[variable] = values
+        return self._filled[variable]
+
+    def is_blank(self, variable: int) -> Floats:
+        return dense(np.isnan(self._raw[variable]))
+
+    def append(self, values: Floats) -> None:
+        self._raw.append(values)
+
+
+class Factor(Record):
+    """A function of one variable x. Curves are flat outside the range from `low` to `high`.
+
+    The curves are the line x − origin, the hinges (Friedman, 1991) that say how far x is above or
+    below the origin, log(x − origin) and 1/(x − origin). A level indicates x = origin.
+    """
+
+    variable: int
+    shape: Literal["line", "above", "below", "log", "reciprocal", "level", "blank"]
+    origin: float = 0
+    low: float = 0
+    high: float = 0
+    share: float = 0
+    """For a label, how often it occurs, which is its indicator's value at an unknown label."""
+
+    def values(self, variables: Variables) -> Floats:
+        if self.shape == "blank":
+            return variables.is_blank(self.variable)
+        x = variables[self.variable]
+        if self.shape == "level":
+            indicator = dense(x == self.origin)
+            return indicator + self.share * (x == UNSEEN) if self.share else indicator
+        shifted = x.clip(self.low, self.high)
+        shifted -= self.origin
+        if self.shape == "log":
+            return np.log(shifted, out=shifted)
+        if self.shape == "reciprocal":
+            return np.reciprocal(shifted, out=shifted)
+        return np.negative(shifted, out=shifted) if self.shape == "below" else shifted
+
+    def name(self, names: Sequence[str], inputs: Inputs) -> str:
+        """`names` are those of the variables."""
+        name = names[self.variable]
+        origin = f"{self.origin:.10g}"
+        if self.shape == "blank":
+            return f"{name} missing"
+        if self.shape == "level":
+            labels = inputs.used[self.variable].labels if self.variable < len(inputs.used) else []
+            return f"{name}={labels[int(self.origin)] if labels else origin}"
+        if self.shape in ("above", "below"):
+            return f"{name} {self.shape} {origin}"
+        if self.origin:
+            name = f"({name} {'-' if self.origin > 0 else '+'} {abs(self.origin):.10g})"
+        if self.shape == "line":
+            return name
+        bracketed = name if self.origin else f"({name})"
+        return f"log{bracketed}" if self.shape == "log" else f"1/{bracketed}"
+
+
+Term: TypeAlias = tuple[Factor, ...]
+
+
+class Score(Record):
+    """What a generalised linear model expects of the very next step. Terms may use it as a variable.
+
+    It is a prognostic score (Hansen, 2008): one number that gathers what many columns say.
+    """
+
+    name: str
+    link: Literal["logit", "log"]
+    terms: list[Term]
+    weights: list[float]
+    intercept: float
+
+    def values(self, variables: Variables) -> Floats:
+        predictor = self.intercept + np.array(self.weights) @ term_values(self.terms, variables)
+        return inverse_link(self.link, predictor)
+
+
+def inverse_link(link: str, predictor: Floats) -> Floats:
+    odds = np.exp(predictor.clip(-_MAX_LOG, _MAX_LOG))
+    return np.asarray(odds / (1 + odds) if link == "logit" else odds)
+
+
+def term_values(terms: Sequence[Term], variables: Variables) -> Floats:
+    """A matrix with a row for each term and a column for each state."""
+    factors = {factor: factor.values(variables) for factor in set(itertools.chain(*terms))}
+    products = np.empty((len(terms), variables.n_states))
+    for product, (first, *others) in zip(products, terms, strict=True):
+        product[:] = factors[first]
+        for factor in others:
+            product *= factors[factor]
+    return products
+
+
+def term_name(term: Term, names: Sequence[str], inputs: Inputs) -> str:
+    return " × ".join(factor.name(names, inputs) for factor in term)

@@ -1,0 +1,72 @@
+"""What the terms come to on average, for a query that gives a row's own columns and no history."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats
+from sparsetd.bases.auto import Auto, Average
+from sparsetd.bases.terms import Term, term_values
+from sparsetd.dictionary.factors import Charges
+from sparsetd.dictionary.sample import Sample
+from sparsetd.dictionary.search import Target, TermSearch
+from sparsetd.dictionary.stepwise import least_squares
+from sparsetd.dictionary.tables import factor_tables
+
+_MAX_TERMS = 20
+
+
+def average_over_histories(
+    expansion: Auto,
+    sample: Sample,
+    *,
+    history: Floats,
+    weights: Floats,
+    base: Sequence[Term],
+    own_factors: Charges,
+) -> Average:
+    """Regress the terms that need `history` on functions of the row's own columns.
+
+    Those are the linear `base`, each term without its summaries, and whatever else of
+    `own_factors` the value needs, as the terms' `weights` give it.
+    """
+    inputs = sample.inputs
+    n_inputs = len(inputs.used)
+    of_terms = [
+        index
+        for index, term in enumerate(expansion.terms)
+        if any(factor.variable >= n_inputs for factor in term)
+    ]
+    actual = expansion.variables(np.hstack([sample.values, history]), inputs)
+    targets = term_values([expansion.terms[index] for index in of_terms], actual).T
+
+    typical = history.mean(axis=0)
+    typical_history = np.broadcast_to(typical, history.shape)
+    variables = expansion.variables(np.hstack([sample.values, typical_history]), inputs)
+    summaries = range(n_inputs, n_inputs + len(typical))
+    own_parts = [
+        tuple(factor for factor in term if factor.variable not in summaries)
+        for term in expansion.terms
+    ]
+    regressors = list(dict.fromkeys([*base, *filter(None, own_parts)]))
+    varies = np.ptp(term_values(regressors, variables), axis=1) > 0
+    regressors = list(itertools.compress(regressors, varies))
+
+    search = TermSearch(regressors, max_terms=_MAX_TERMS, max_degree=2)
+    value = Target(targets @ weights[of_terms])
+    search.grow(factor_tables([own_factors], variables, sample.cluster_starts), [lambda _: value])
+    regressors += search.terms
+
+    design = term_values(regressors, variables)
+    means = design.mean(axis=1)
+    slopes = least_squares(design - means[:, None], targets - targets.mean(axis=0))
+    intercepts = targets.mean(axis=0) - means @ slopes
+    return Average(
+        of_terms=of_terms,
+        terms=regressors,
+        weights=np.vstack([intercepts, slopes]).T.tolist(),
+        typical=typical.tolist(),
+    )

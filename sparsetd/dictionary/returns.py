@@ -1,0 +1,47 @@
+"""The targets of the search: λ-returns (Sutton, 1988) under LSTD(λ) on the terms found so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, reciprocal
+from sparsetd.bases.terms import Term, Variables, term_values
+from sparsetd.data.trajectories import Trajectories
+from sparsetd.dictionary.search import Target
+
+_RIDGE = 1e-8
+"""On standardized terms, for each row. It keeps LSTD solvable where they are collinear."""
+
+
+@dataclass(frozen=True)
+class Returns:
+    rows: Trajectories
+    states: Variables
+    next_states: Variables
+    gamma: float
+
+    def weights(self, terms: Sequence[Term], trace: float) -> tuple[Floats, Floats, Floats]:
+        """LSTD(λ) (Boyan, 2002): the terms' weights, and V at each row's state and next state."""
+        phi = term_values(terms, self.states)
+        means = phi.mean(axis=1, keepdims=True)
+        phi -= means
+        scales = reciprocal(np.sqrt(np.vecdot(phi, phi) / len(self.rows)))[:, None]
+        constant = np.ones((1, len(self.rows)))
+        phi = np.vstack([constant, phi * scales])
+        phi_next = np.vstack([constant, (term_values(terms, self.next_states) - means) * scales])
+        phi_next[:, self.rows.terminated] = 0
+
+        eligibility = self.rows.sum_so_far(phi.T, self.gamma * trace).T if trace else phi
+        matrix = eligibility @ phi.T - self.gamma * (eligibility @ phi_next.T)
+        matrix += _RIDGE * len(self.rows) * np.eye(len(phi))
+        weights = np.linalg.lstsq(matrix, eligibility @ self.rows.rewards)[0]
+        return weights[1:] * scales[:, 0], weights @ phi, weights @ phi_next
+
+    def target(self, terms: Sequence[Term], trace: float) -> Target:
+        """G_t = V(s_t) + Σ (γλ)^i·δ_{t+i}, where λ is `trace` and δ are the TD errors of V."""
+        _, values, next_values = self.weights(terms, trace)
+        td_errors = self.rows.rewards + self.gamma * next_values - values
+        return Target(values + self.rows.sum_to_come(td_errors, self.gamma * trace))

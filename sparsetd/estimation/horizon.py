@@ -1,0 +1,107 @@
+"""Values over a finite horizon, by backward induction on the features.
+
+The value of h steps is a regression on that of h − 1, starting from w₀ = 0:
+
+    w_h = argmin_u  ½‖Φu − (R + γΦ′w_{h−1})‖² + αλ‖u‖₁ + ½(1−α)λ‖u‖²
+
+This is fitted value iteration (Bellman and Dreyfus, 1959). Its normal equations have the right-hand
+side b + (ΦᵀΦ − A)·w_{h−1}, so it reads no rows, and each step is certified as any other fit is.
+
+With a trace ℓ the target is the λ-return G_h = r + γ·V_{h−1}(s′) + γℓ·(G_{h−1} − V_{h−1}) at the
+next row. The last term takes a pass over the rows for each step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, times
+from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution, solve_td
+from sparsetd.estimation.problem import Problem
+from sparsetd.estimation.traces import linked_rows
+from sparsetd.statistics.group_sums import labelled_sums
+
+_CONVERGED = 1e-13
+"""Once a step changes the weights by less than this share, further ones would change nothing."""
+
+
+def without_horizon(problem: Problem) -> Problem:
+    """The discounted problem that looks as far ahead, on which hyperparameters are chosen."""
+    options = problem.options
+    if options.horizon is None:
+        return problem
+    return _with_options(problem, gamma=options.equivalent_gamma, horizon=None)
+
+
+def solve_horizon(
+    problem: Problem,
+    hyperparameters: Hyperparameters,
+    trace: float,
+    progress: Callable[[float], None],
+) -> TdSolution:
+    """The last regression's solution, with the largest residual of them all."""
+    horizon = problem.options.horizon
+    assert horizon is not None
+    if not hyperparameters.lam and problem.centred_system is not problem.system:
+        problem = _with_options(problem, standardize=True)  # It changes no value, and saves digits.
+    regression = _with_options(problem, gamma=0.0, horizon=None)
+    gram = regression.system
+    lookahead = _Lookahead(problem, trace) if trace and horizon > 1 else None
+
+    solution = solve_td(regression, hyperparameters)
+    residual = solution.residual
+    previous = np.zeros(len(gram.b))
+    for step in range(1, horizon):
+        x = solution.x
+        if np.abs(x - previous).max() <= _CONVERGED * np.abs(x).max():
+            break
+        target = problem.system.b + gram.product(x) - problem.system.product(x)
+        if lookahead:
+            target += lookahead.next_correction(solution.weights)
+        regression.set_target(target)
+        solution = solve_td(regression, hyperparameters, warm_start=solution.penalised_x)
+        residual = max(residual, solution.residual)
+        previous = x
+        progress(step / horizon)
+    return replace(solution, residual=residual)
+
+
+def _with_options(problem: Problem, **changes: object) -> Problem:
+    return replace(problem, options=problem.options.model_copy(update=changes))
+
+
+class _Lookahead:
+    """The part of each step's target that a trace adds, with a row for each of the dataset's."""
+
+    def __init__(self, problem: Problem, trace: float) -> None:
+        self._problem = problem
+        self._rows = linked_rows(problem)
+        self._decay = problem.options.gamma * trace
+        self._targets = self._rows.rewards
+
+    def next_correction(self, weights: Floats) -> Floats:
+        """Xᵀ·γℓ·(G − V) at the next rows, for the latest targets G and their `weights`."""
+        problem = self._problem
+        rows = self._rows
+        batches = problem.batches
+        gamma = problem.options.gamma
+        values = np.concatenate([times(batch.phi, weights) for batch in batches])[rows.rows]
+        next_values = np.roll(values, -1)
+        cut_off = np.flatnonzero(rows.is_last & ~rows.terminated)
+        next_values[rows.terminated] = 0
+        if len(cut_off):
+            next_values[cut_off] = rows[cut_off].next_states(lambda block: block @ weights)
+        corrections = self._decay * np.roll(self._targets - values, -1) * ~rows.is_last
+        self._targets = rows.rewards + gamma * next_values + corrections
+
+        stored = np.empty(len(rows))
+        stored[rows.rows] = corrections
+        sums = sum(
+            labelled_sums(batch, part, np.zeros(batch.n, int), 1)[0]
+            for batch, part in zip(batches, np.split(stored, rows.offsets[1:-1]), strict=True)
+        )
+        standardizer = problem.system.standardizer
+        return standardizer.products(np.asarray(sums)) / standardizer.reward_norm

@@ -1,0 +1,144 @@
+"""Eligibility traces (Sutton, 1988) as other rows for the same equation.
+
+With ℓ the trace, going backwards through each episode,
+
+    r̄_t = r_t + γℓ·r̄_{t+1}        φ̄′_t = (1 − ℓ)·φ′_t + γℓ·φ̄′_{t+1}
+
+and r̄ = r, φ̄′ = φ′ on its last row. Then r̄ + γφ̄′ᵀw is the λ-return of w. So LSTD on (φ, φ̄′, r̄) is
+LSTD(λ) (Boyan, 2002), and the penalised methods follow under the same certificate.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import EPSILON, Floats, Indices, Matrix, dense
+from sparsetd.bases.sizes import MAX_BYTES
+from sparsetd.data.episodes import Episodes
+from sparsetd.data.trajectories import Trajectories
+from sparsetd.data.transitions import Transitions
+from sparsetd.data.views import LazyMatrix
+from sparsetd.errors import InputError
+from sparsetd.estimation.problem import Problem
+from sparsetd.statistics.sufficient import accumulate_statistics
+
+_CHUNK_CELLS = 1 << 22
+_SPARSE_ENTRY_BYTES = 8 + 4
+
+
+def with_trace(problem: Problem, trace: float) -> Problem:
+    """The problem on traced rows; itself if a trace would change nothing."""
+    statistics = problem.statistics
+    if not trace * problem.options.gamma or statistics.n == statistics.n_episodes:
+        return problem
+    rows = linked_rows(problem)
+    trace_rows = functools.partial(_traced_batch, gamma=problem.options.gamma, trace=trace)
+    batches: Sequence[Transitions]
+    if statistics.form == "tall" and statistics.n * statistics.k > _CHUNK_CELLS:
+        batches = _Chunks(list(rows.chunks(_CHUNK_CELLS // statistics.k)), trace_rows)
+    else:
+        batches = [trace_rows(rows)]
+    return replace(
+        problem, batches=batches, statistics=accumulate_statistics(batches), imputed=(), trace=trace
+    )
+
+
+def linked_rows(problem: Problem) -> Trajectories:
+    """The rows of the problem, or an `InputError` if they do not follow on from each other."""
+    if not Trajectories.of(problem.uploaded).are_linked:
+        raise InputError(
+            "trace needs each episode's rows in order, with each next state the state of the row "
+            "after it; sort the rows, or use trace 0."
+        )
+    return Trajectories.of(problem.batches)
+
+
+def traced_rewards(rows: Trajectories, gamma: float, trace: float) -> Floats:
+    return rows.sum_to_come(rows.rewards, gamma * trace)
+
+
+def traced_next_states(rows: Trajectories, phi_next: Matrix, gamma: float, trace: float) -> Matrix:
+    shares = np.where(rows.is_last, ~rows.terminated, 1 - trace)
+    if sp.issparse(phi_next):
+        return _sparse_sum_to_come(rows, sp.diags_array(shares) @ phi_next, gamma * trace)
+    terms = np.where(shares[:, None] > 0, phi_next, 0) * shares[:, None]
+    return np.ascontiguousarray(rows.sum_to_come(terms, gamma * trace))
+
+
+def _traced_batch(
+    rows: Trajectories, gamma: float, trace: float, deferred: bool = False
+) -> Transitions:
+    def next_states() -> Matrix:
+        return traced_next_states(rows, rows.next_states(), gamma, trace)
+
+    last = rows.batches[-1]
+    return Transitions(
+        phi=_Deferred(len(rows), last.k, rows.states) if deferred else rows.states(),
+        phi_next=_Deferred(len(rows), last.k, next_states) if deferred else next_states(),
+        rewards=traced_rewards(rows, gamma, trace),
+        terminated=rows.terminated,
+        episodes=Episodes(
+            number=rows.episode,
+            step=rows.step,
+            starts=np.flatnonzero(rows.is_first),
+            ends=np.flatnonzero(rows.is_last),
+            ids=np.empty(0, int),
+            total=int(rows.episode[-1]) + 1,
+        ),
+    )
+
+
+def _sparse_sum_to_come(rows: Trajectories, terms: Matrix, decay: float) -> Matrix:
+    """`Trajectories.sum_to_come` for a sparse matrix, by doubling the steps summed in each round."""
+    n = len(rows)
+    terms = sp.csr_array(terms)
+    shift = sp.csr_array(sp.diags_array(decay * ~rows.is_last[:-1], offsets=1, shape=(n, n)))
+    shift.eliminate_zeros()
+    while shift.nnz and shift.data.max() > EPSILON:
+        if 2 * terms.nnz * _SPARSE_ENTRY_BYTES > MAX_BYTES:
+            raise InputError(
+                f"With this trace the sparse features would take over {MAX_BYTES >> 30} GiB; use a "
+                "smaller trace, or 0."
+            )
+        terms = terms + shift @ terms
+        shift = shift @ shift
+    return terms
+
+
+class _Chunks(Sequence[Transitions]):
+    """Traced batches that are made afresh at each use, so that only one is in memory at a time."""
+
+    def __init__(self, chunks: list[Trajectories], trace_rows: Callable[..., Transitions]) -> None:
+        self._chunks = chunks
+        self._trace_rows = trace_rows
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Chunks(self._chunks[index], self._trace_rows)
+        return self._trace_rows(self._chunks[index], deferred=True)
+
+
+class _Deferred(LazyMatrix):
+    """A matrix that is made whole when a row of it is first read."""
+
+    def __init__(self, n: int, k: int, make: Callable[[], Matrix]) -> None:
+        super().__init__(n, k)
+        self._make = make
+        self._matrix: Floats | None = None
+        self._lock = threading.Lock()
+
+    def __getitem__(self, rows: slice | Indices) -> Floats:
+        with self._lock:
+            if self._matrix is None:
+                self._matrix = dense(self._make())
+        return self._matrix[rows]
