@@ -28,7 +28,7 @@ check: .venv/dev.done
 	$(BIN)/lint-imports
 
 # The two variables would pin OpenBLAS to an older kernel. ONLY="paths scale" runs some sections.
-bench: .venv/dev.done .venv-adelie/done
+bench: .venv/dev.done .venv-adelie/done .venv-peers/done
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
 
 lock: | .venv/dev.done
@@ -54,4 +54,10 @@ lock: | .venv/dev.done
 .venv-adelie/done:
 	$(PYTHON) -m venv .venv-adelie
 	.venv-adelie/bin/pip install --quiet adelie==1.1.52
+	touch $@
+
+.venv-peers/done:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet lifelines==0.30.3 lifetimes==0.11.3 lightgbm==4.7.0 \
+		numpy==2.4.6 pandas==2.3.3 scipy==1.17.1
 	touch $@

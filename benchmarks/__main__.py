@@ -17,6 +17,7 @@ SECTIONS = (
     "hard_cases",
     "selection",
     "coverage",
+    "state_values",
     "policies",
     "lspi",
     "pages",

@@ -1,0 +1,1 @@
+"""The logs, true values and scores behind `benchmarks.state_values`."""
