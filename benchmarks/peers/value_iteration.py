@@ -10,7 +10,7 @@ LEFT_OF_START = 0.01
 """The backups go on until the start, which is the best constant, has this weight."""
 
 
-def values(problem, leaves, rows_in_leaf):
+def values(problem, leaves, rows_in_leaf, random_splits):
     """Equal states are one weighted row, which gives the same squared loss at less cost."""
     states, state_of_row, counts = np.unique(
         problem["states"], axis=0, return_inverse=True, return_counts=True
@@ -20,6 +20,7 @@ def values(problem, leaves, rows_in_leaf):
     parameters = {
         "num_leaves": leaves,
         "min_sum_hessian_in_leaf": rows_in_leaf,
+        "extra_trees": bool(random_splits),
         "min_data_in_leaf": 0,
         "min_data_in_bin": 1,
         "learning_rate": 0.25,

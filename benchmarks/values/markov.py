@@ -1,6 +1,7 @@
 """The RMSE of state values against the true ones, over the steps of a held-out log."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -13,8 +14,8 @@ SCENARIOS = nonlinear.SCENARIOS | linear.SCENARIOS
 _HELD_OUT_SEED = 10_000
 _ROLES = ["episode", "time", "action", "reward", "terminated"]
 
-TREES = [(leaves, rows) for leaves in (4, 16) for rows in (20, 100, 400)]
-"""LightGBM's grid: the leaves of a tree, and the fewest rows in a leaf."""
+TREES = list(itertools.product((4, 16), (20, 200), (False, True)))
+"""LightGBM's grid: the leaves of a tree, the fewest rows in a leaf, and random splits or not."""
 
 
 @functools.cache
@@ -38,14 +39,13 @@ def error(name, seed, **options):
 
 
 def lightgbm_errors(name, seeds):
-    """The error for each seed, and the trees, which are the best in hindsight on the first."""
-    first = _lightgbm_errors(name, seeds[0], TREES)
-    best = TREES[np.argmin(first)]
-    others = [_lightgbm_errors(name, seed, [best])[0] for seed in seeds[1:]]
-    return [min(first), *others], best
+    """The error for each seed of the trees that are best in hindsight, and those trees."""
+    errors = np.array([_lightgbm_errors(name, seed) for seed in seeds])
+    best = errors.mean(axis=0).argmin()
+    return errors[:, best], TREES[best]
 
 
-def _lightgbm_errors(name, seed, trees):
+def _lightgbm_errors(name, seed):
     scenario = SCENARIOS[name]
     _, steps, truth = held_out(name)
     log = scenario.log(seed)
@@ -61,7 +61,7 @@ def _lightgbm_errors(name, seed, trees):
         terminated=terminated,
         gamma=scenario.gamma,
         labels=np.flatnonzero(columns.isin(scenario.labels)),
-        trees=trees,
+        trees=TREES,
         queries=steps[columns].to_numpy(float),
     )
     return [rmse(values, truth) for values in result["values"]]
