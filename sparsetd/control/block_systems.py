@@ -99,7 +99,7 @@ class TallBlockSystem(_BlockSystem, TallSystem):
         matrix = self.block(columns, columns)
         if is_complete:
             self._add_null_projectors(matrix, columns)
-        return solve_singular(matrix, self.b[columns], self.standardizer.ridge_factors[columns])
+        return solve_singular(matrix, self.b[columns], self.standardizer.lstd_metric[columns])
 
     def _add_null_projectors(self, matrix: Floats, columns: Indices) -> None:
         """Fill each action's null space in place, which spares a rank-revealing QR of all of A."""

@@ -2,7 +2,8 @@
 
 With Q(s, a) = x(s)·(w_shared + w_a) and a penalty on every block, the actions are shrunk toward
 each other and not toward 0, as the tasks are in regularised multi-task learning (Evgeniou and
-Pontil, 2004). Only the constant of the shared block is free.
+Pontil, 2004). Only the constant of the shared block is free, unless the user frees some features.
+Those are free in every block, and so is the constant, lest their weights depend on their origin.
 """
 
 from __future__ import annotations
@@ -112,6 +113,9 @@ class Design:
             scale[1:, -1] = 0
         if n_actions == 1:  # A single action has nothing to differ from.
             scale[1] = 0
+        is_free = np.zeros(units.shape, bool)
+        if len(state_standardizer.unpenalized):
+            is_free[:, np.searchsorted(live, state_standardizer.free)] = True
         return Standardizer(
             shift=np.zeros(scale.size),
             scale=scale.ravel(),
@@ -119,7 +123,7 @@ class Design:
             reward_norm=state_standardizer.reward_norm,
             constants=states.constant_columns,
             levels=dense(states.features[states.current[:1]][:, states.constant_columns])[0],
-        )
+        ).freeing(is_free.ravel())
 
 
 class IndicatorDesign(Design):

@@ -20,6 +20,7 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.scale import measure_scale
 from sparsetd.options.fit import FitOptions
 from sparsetd.solvers.admm import solve_admm
+from sparsetd.solvers.free_columns import share_among_collinear
 from sparsetd.solvers.lstd import LstdSolution
 from sparsetd.solvers.path import PathSolver
 from sparsetd.solvers.rescue import BRIEF_EFFORT, Rescue
@@ -125,14 +126,14 @@ def _solve_by_admm(
     system: System, hyperparameters: Hyperparameters, progress: Callable[[float], None]
 ) -> TdSolution:
     lam = hyperparameters.lam
-    solution = solve_admm(system, system.standardizer.penalty(hyperparameters.alpha), lam, progress)
+    solution = solve_admm(system, system.penalty(hyperparameters.alpha), lam, progress)
     if not solution.certified:
         raise FitError(
             f"ADMM got no closer than a residual of {solution.residual:.1e} at lambda = "
             f"{lam:g}, and {KKT_TOLERANCE:g} is required. It can diverge where A + Aᵀ is "
             'indefinite, as with cut-off episodes; use solver "auto" or a larger lambda.'
         )
-    return _penalised_solution(system, solution)
+    return _penalised_solution(system, solution, hyperparameters.alpha)
 
 
 def _solve_by_active_set(
@@ -147,23 +148,31 @@ def _solve_by_active_set(
     if warm_start is not None:
         solution = PathSolver(system, hyperparameters.alpha).solve_from(lam, warm_start)
         if solution is not None:
-            return _penalised_solution(system, solution)
+            return _penalised_solution(system, solution, hyperparameters.alpha)
         # A warm start marks one solve of many, as in policy iteration, so it may give up early.
         rescue = Rescue(BRIEF_EFFORT)
     solver = PathSolver(system, hyperparameters.alpha, rescue)
     solution = next(solver.solve([lam], progress), None)
     if solution is None:
         raise FitError(no_penalised_solution_message(solver, lam))
-    return _penalised_solution(system, solver.polish(solution), solver.rescue.passed_turning_point)
+    return _penalised_solution(
+        system, solver.polish(solution), hyperparameters.alpha, solver.rescue.passed_turning_point
+    )
 
 
 def _penalised_solution(
-    system: System, solution: Solution, passed_turning_point: bool = False
+    system: System, solution: Solution, alpha: float, passed_turning_point: bool = False
 ) -> TdSolution:
+    shared = share_among_collinear(system, solution, alpha)
+    if not shared.certified:
+        raise FitError(
+            f"The residual stays at {shared.residual:.1e}, and {KKT_TOLERANCE:g} is required, "
+            "because the unpenalized columns are almost collinear; list fewer of them."
+        )
     return TdSolution(
         system=system,
-        x=solution.x,
-        residual=solution.residual,
+        x=shared.x,
+        residual=shared.residual,
         passed_turning_point=passed_turning_point,
         penalised_x=solution.x,
     )

@@ -15,6 +15,7 @@ from sparsetd.data.imputation import Imputed
 from sparsetd.data.layout import Layout
 from sparsetd.data.transitions import TdRows, Transitions, sample_rows
 from sparsetd.errors import InputError
+from sparsetd.estimation.unpenalized import unpenalized_features
 from sparsetd.options.fit import FitOptions
 from sparsetd.solvers.lstd import LstdSolution, solve_lstd
 from sparsetd.statistics.moments import Moments
@@ -79,7 +80,10 @@ class Problem:
     @functools.cached_property
     def standardizer(self) -> Standardizer:
         """The coordinates in which the penalty applies."""
-        return Standardizer.of(self.statistics, self.options.standardize, self.used)
+        standardizer = Standardizer.of(self.statistics, self.options.standardize, self.used)
+        inputs = self.basis.inputs if self.basis else None
+        free = unpenalized_features(self.options, self.names, self.used, inputs)
+        return standardizer.freeing(free)
 
     @functools.cached_property
     def system(self) -> System:

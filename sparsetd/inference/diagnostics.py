@@ -141,6 +141,7 @@ def _diagnose_values(sandwich: SandwichEstimator, tuning: TuningResult) -> Itera
         return
     penalty_weights = estimate.system.standardizer.ridge_factors
     is_empty = lam > 0 and penalty_weights.any() and not (estimate.x * penalty_weights).any()
+    is_empty = is_empty and not len(estimate.system.standardizer.free_features)
     if is_empty:
         yield Diagnostic(
             "empty_model",

@@ -41,6 +41,7 @@ def measure_theorem(
     try:
         _require_theorem_applies(theorem.scale)
         if hyperparameters.lam:
+            _require_all_penalised(problem)
             measured = replace(theorem, comparator=_comparator(problem, estimate))
         else:
             measured = replace(theorem, nu=_smallest_positive_eigenvalue(problem, estimate))
@@ -62,6 +63,14 @@ def _require_theorem_applies(scale: ProblemScale) -> None:
         )
     if not scale.r_max or not scale.feature_max:
         raise FitError("Every reward or every feature is 0, so the data shows no scale.")
+
+
+def _require_all_penalised(problem: Problem) -> None:
+    if len(problem.system.standardizer.free_features):
+        raise FitError(
+            "The theorem does not apply: it needs a penalty on every feature, and some are "
+            "unpenalized."
+        )
 
 
 def _comparator(problem: Problem, estimate: TdSolution) -> Comparator:

@@ -27,11 +27,7 @@ _MAX_PROBES = 32
 
 def ridge_trace(system: System, support: Indices, hyperparameters: Hyperparameters) -> float:
     """tr((A + Λ)⁻¹Λ) on `support`: the degrees of freedom that the ridge takes away."""
-    ridge = (
-        hyperparameters.lam
-        * (1 - hyperparameters.alpha)
-        * system.standardizer.ridge_factors[support]
-    )
+    ridge = hyperparameters.lam * (1 - hyperparameters.alpha) * system.penalty(0).l2[support]
     if not ridge.any():
         return 0.0
     size = len(support)

@@ -45,12 +45,13 @@ class Ebic:
 
     def scores(self, candidates: Candidates, degrees_of_freedom: Floats) -> Floats:
         n = self._problem.statistics.n
-        k = len(candidates.standardizer.live)
+        n_free = len(candidates.standardizer.free_features)  # They are in every model.
+        k = len(candidates.standardizer.live) - n_free
         mixing = candidates.mixing_matrix()
         objective = self._gmm_objective(candidates, mixing)
         variance = self._td_error_variance(candidates, mixing, degrees_of_freedom)
         # C(k, df) falls past k/2, where more features would then cost less.
-        log_n_models = _log_binomial(k, np.clip(degrees_of_freedom, 0, k / 2))
+        log_n_models = _log_binomial(k, np.clip(degrees_of_freedom - n_free, 0, k / 2))
         j_statistic = objective / variance
         return np.asarray(j_statistic + degrees_of_freedom * math.log(n) + 2 * _XI * log_n_models)
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, reciprocal
 from sparsetd.solvers.continuation import NEARBY_RATIO, PathPoint, warm_start, with_waypoints
-from sparsetd.solvers.pivoting import pivot, pivot_damped
+from sparsetd.solvers.free_columns import refit_columns
+from sparsetd.solvers.pivoting import NEGLIGIBLE_VIOLATION, pivot, pivot_damped
 from sparsetd.solvers.rescue import Rescue
 from sparsetd.solvers.screening import CertifiedPoint, Screening, worst_violators
 from sparsetd.solvers.solution import Solution
@@ -44,14 +45,14 @@ class PathSolver:
     def __init__(self, system: System, alpha: float, rescue: Rescue | None = None) -> None:
         self.system = system
         self.rescue = rescue or Rescue()
-        self._unit_penalty = system.standardizer.penalty(alpha)
+        self._unit_penalty = system.penalty(alpha)
         self._screening = Screening(system, self._unit_penalty)
         self._workspace: WorkingSet | WholeSystem = WorkingSet(system)
         # The last two solutions, from which the next ones are predicted.
         self._last = self._null_model(alpha)
         self._previous = self._last
         self.empty = self._last.x
-        """The null model: the solution that selects nothing but a free constant."""
+        """The null model: the solution that selects nothing but the free columns."""
         self.lambda_max = self._last.lam
         """λ_max, the smallest λ that gives the null model; infinite for ridge."""
         if alpha == 0 or len(system.b) <= _MAX_UNSCREENED:
@@ -127,12 +128,20 @@ class PathSolver:
         return solution
 
     def _null_model(self, alpha: float) -> CertifiedPoint:
-        """The top of the path, where only a free constant has a weight."""
+        """The top of the path, where only the free columns have weights."""
         system = self.system
         intercept = system.standardizer.constants[:1]
-        x = np.zeros(len(system.b))
+        x: Floats = np.zeros(len(system.b))
         correlations = system.b
-        if len(intercept):
+        if len(system.standardizer.free_features):
+            independent = np.setdiff1d(system.standardizer.free, system.redundant)
+            self._extend(independent)
+            x = refit_columns(system, x, independent)
+            correlations = system.b - system.product(x)
+            # Rounding, in the columns that the free ones span, must not set λ_max.
+            correlations[system.redundant] = 0
+            correlations[np.abs(correlations) < NEGLIGIBLE_VIOLATION] = 0
+        elif len(intercept):
             self._extend(intercept)
             x[intercept] = system.b[intercept] * reciprocal(system.block(intercept, intercept)[0])
             correlations = system.b - system.product(x)

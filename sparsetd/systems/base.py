@@ -11,7 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices
-from sparsetd.systems.linear import LinearSolution, lu_solver, solve_or_nan, solve_singular
+from sparsetd.systems.linear import (
+    LinearSolution,
+    lu_solver,
+    redundant_positions,
+    solve_or_nan,
+    solve_singular,
+)
+from sparsetd.systems.penalty import Penalty
 from sparsetd.systems.standardizer import Standardizer
 
 Solve: TypeAlias = Callable[[Floats], Floats]
@@ -52,6 +59,26 @@ class System(ABC):
     def value_inner_products(self, xs: Floats) -> Floats:
         """xs·XᵀX·xsᵀ: the inner products of the fitted values Xx of the rows x of `xs`."""
 
+    @functools.cached_property
+    def redundant(self) -> Indices:
+        """Free columns that the other free ones span on these rows, as one label of a category."""
+        features = self.standardizer.free_features
+        if not len(features):
+            return features
+        free = self.standardizer.free
+        return free[redundant_positions(self.gram(free), n_kept=len(free) - len(features))]
+
+    def penalty(self, alpha: float) -> Penalty:
+        """The penalty at λ = 1 for a solver, which keeps it on the `redundant` columns.
+
+        Their equations follow from those of the other free columns, so it only holds their weights
+        at 0. That leaves a solution of the same equation, and a block of A that is not singular.
+        """
+        free = self.standardizer.unpenalized
+        if len(self.redundant):
+            free = np.setdiff1d(free, self.redundant)
+        return self.standardizer.penalty(alpha, free)
+
     def norm(self, x: Floats) -> float:
         """‖Xx‖, the length of the fitted values."""
         squared_norm = float(self.value_inner_products(x[None])[0, 0])
@@ -76,7 +103,7 @@ class System(ABC):
 
     def solve_unpenalised(self, columns: Indices) -> LinearSolution:
         """Solve Ax = b on `columns`: the limit of a vanishing ridge where A is singular."""
-        metric = self.standardizer.ridge_factors[columns]
+        metric = self.standardizer.lstd_metric[columns]
         return solve_singular(self.block(columns, columns), self.b[columns], metric)
 
     def gram_eigenvalues(self, columns: Indices) -> Floats | None:

@@ -23,6 +23,9 @@ _ACCEPTED_RESIDUAL = 1e-10
 _NULL_VECTOR_NOISE = 1e-7
 """Smaller entries of a null vector are rounding, which a metric of mixed units would blow up."""
 
+_MIN_UNEXPLAINED = 1e-11
+"""A column of about unit length depends on others if they leave less of its square than this."""
+
 _MIN_DEPENDENCE = 1e-5
 """An equation is reported as dependent if it has a larger entry than this in a null vector."""
 
@@ -91,6 +94,18 @@ def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> LinearSolution:
         if best_residual < _ACCEPTED_RESIDUAL:
             break
     return best
+
+
+def redundant_positions(gram: Floats, n_kept: int) -> Indices:
+    """Columns that the others span, found by pivoted Cholesky. The first `n_kept` are not taken."""
+    kept = slice(n_kept)
+    rest = slice(n_kept, None)
+    explained = gram[rest, kept] @ np.linalg.pinv(gram[kept, kept]) @ gram[kept, rest]
+    unexplained = gram[rest, rest] - explained
+    if unexplained.diagonal().max() <= _MIN_UNEXPLAINED:  # LAPACK takes any first pivot above 0.
+        return np.arange(n_kept, len(gram))
+    _, order, rank, _ = scipy.linalg.lapack.dpstrf(unexplained, tol=_MIN_UNEXPLAINED)
+    return np.sort(order[rank:] - 1 + n_kept).astype(np.intp)
 
 
 def _null_basis(triangle: Floats, order: Indices, rank: int) -> Floats:

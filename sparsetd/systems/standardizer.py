@@ -3,17 +3,19 @@
 Columns and rewards are scaled to unit length, so a violation there is already the certificate's.
 A nonzero constant column is *free*, that is unpenalised, in a standardized fit, and acts as the
 intercept. The other columns are then centred, which is exact: the intercept takes up the
-difference. Several constant columns act as one, and share its weight equally.
+difference. Several constant columns act as one, and share its weight equally. The user may
+set other columns free as well.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, reciprocal
+from sparsetd.errors import InputError
 from sparsetd.statistics.sufficient import SufficientStatistics
 from sparsetd.systems.penalty import Penalty
 
@@ -23,6 +25,9 @@ mean square. Rewards that barely vary would otherwise ask for more digits than a
 
 _INTERCEPT_ROUNDING = 1e-14
 """An intercept this close to 1 is set to 1, or its rounding would be multiplied by the shift."""
+
+_MAX_UNPENALIZED = 2000
+"""Their block of A is factored densely, once for each fold and each path."""
 
 _ALL = slice(None)
 
@@ -44,6 +49,8 @@ class Standardizer:
     """The free constant columns. The first stands for them all in the system."""
     levels: Floats = field(default_factory=lambda: np.empty(0))
     """The value of each of `constants`."""
+    unpenalized: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    """The live columns that the user has set free."""
 
     @classmethod
     def published(cls, norms: Floats, reward_norm: float) -> Standardizer:
@@ -98,6 +105,29 @@ class Standardizer:
             levels=levels,
         )
 
+    def freeing(self, columns: Mask) -> Standardizer:
+        """The same coordinates, with no penalty on `columns`."""
+        unpenalized = np.flatnonzero(columns & (self.scale > 0))
+        if len(unpenalized) > _MAX_UNPENALIZED:
+            raise InputError(
+                f"unpenalized would free {len(unpenalized):,} weights, and the limit is "
+                f"{_MAX_UNPENALIZED:,}; list fewer columns or single labels, or use lstd."
+            )
+        return replace(self, unpenalized=unpenalized)
+
+    @property
+    def free(self) -> Indices:
+        """The live columns with no penalty: the constant first, and then the others."""
+        intercept = self.constants[:1]
+        return np.concatenate([intercept, self.free_features])
+
+    @property
+    def free_features(self) -> Indices:
+        """The free columns other than the constant."""
+        if not len(self.unpenalized):
+            return self.unpenalized
+        return np.setdiff1d(self.unpenalized, self.constants)
+
     @property
     def live(self) -> Indices:
         """The columns that take part in the system."""
@@ -106,7 +136,12 @@ class Standardizer:
     @property
     def ridge_factors(self) -> Floats:
         """The ridge on each column of X at λ = 1 and α = 0."""
-        return self._penalty_factors**2
+        return self._penalty_factors(self.unpenalized) ** 2
+
+    @property
+    def lstd_metric(self) -> Floats:
+        """The ridge whose vanishing picks one of many LSTD solutions. It spares only a constant."""
+        return self._penalty_factors(self.constants) ** 2
 
     @property
     def to_penalty_units(self) -> Floats:
@@ -118,17 +153,20 @@ class Standardizer:
         """Weights on `constants` that give 1 on any row of Φ."""
         return 1 / (self.levels * len(self.levels))
 
-    @property
-    def _penalty_factors(self) -> Floats:
-        """The penalty applies to factor_j·x_j; the factor of a free constant is 0."""
+    def _penalty_factors(self, free: Indices) -> Floats:
+        """The penalty applies to factor_j·x_j; the factor of `free` and of a free constant is 0."""
         factors = self.unit * self.scale
         factors[self.constants] = 0
+        factors[free] = 0
         return factors
 
-    def penalty(self, alpha: float) -> Penalty:
-        """The elastic-net penalty on x at λ = 1, where `alpha` is the share of the L1 term."""
-        l1 = alpha * self._penalty_factors / self.reward_norm
-        return Penalty(l1=l1, l2=(1 - alpha) * self.ridge_factors)
+    def penalty(self, alpha: float, free: Indices | None = None) -> Penalty:
+        """The elastic-net penalty on x at λ = 1, where `alpha` is the share of the L1 term.
+
+        It spares a free constant and the columns `free`, by default those that are `unpenalized`.
+        """
+        factors = self._penalty_factors(self.unpenalized if free is None else free)
+        return Penalty(l1=alpha * factors / self.reward_norm, l2=(1 - alpha) * factors**2)
 
     def columns(self, phi: Matrix) -> Matrix:
         """Standardize some rows of Φ or Φ′. Sparse rows stay sparse."""
@@ -188,7 +226,8 @@ class Standardizer:
         return weights
 
     def support(self, x: Floats) -> Indices:
-        """The columns that `x` selects, with the free constant whatever its weight."""
+        """The columns that `x` selects, with the free ones whatever their weights."""
         selected = x != 0
         selected[self.constants[:1]] = True
+        selected[self.unpenalized] = True
         return np.flatnonzero(selected)
