@@ -41,6 +41,9 @@ def test_a_dropped_csv_becomes_a_model_a_report_and_a_comparison(server, page, l
     page.get_by_role("button", name="Upload and fit").click()
     expect(page.get_by_role("alert")).to_contain_text("Both plan and paid")
     page.get_by_label("Role of plan").select_option("feature")
+    page.get_by_role("spinbutton", name=re.compile("^Horizon")).fill("12")
+    expect(page.get_by_label("Discount γ")).to_have_value("1")
+    page.get_by_role("spinbutton", name=re.compile("^Horizon")).fill("")
     page.get_by_label("Discount γ").fill("0.9")
     look("columns")
     page.get_by_role("button", name="Upload and fit").click()
@@ -78,7 +81,7 @@ def test_a_dropped_csv_becomes_a_model_a_report_and_a_comparison(server, page, l
     assert "<script" not in report.read_text()
     page.goto(f"{server.url}/docs")
     page.get_by_text("/fit", exact=True).first.click()
-    expect(page.get_by_text("The discount. 1 needs")).to_be_visible()
+    expect(page.get_by_text("The discount. It is required")).to_be_visible()
     look("reference")
 
 

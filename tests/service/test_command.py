@@ -56,3 +56,16 @@ def test_the_lifetime_value_example_beats_a_constant(server, outside_data):
     script = Path(__file__).parents[2] / "examples" / "lifetime_value.py"
     result = run(server, sys.executable, script, outside_data / "CDNOW_master.txt")
     assert float(re.search(r"([\d.]+) of a constant's", result.stdout)[1]) <= 0.92, result
+
+
+def test_fit_takes_a_horizon_in_the_place_of_gamma(server, tmp_path):
+    LOG.to_csv(tmp_path / "log.csv", index=False)
+    command = COMMAND, "fit", tmp_path / "log.csv", "--episode", "patient"
+    assert "'--gamma' or '--horizon'" in run(server, *command).stderr
+
+    command += "--horizon", "3", "--trace", "0.5", "--no-history"
+    summary = run(server, *command, "--unpenalized", "pulse,fever").stdout
+    assert "gamma 1, horizon 3, trace 0.5, lambda" in summary
+    model_id = re.search(r"Model +(\w+)", summary)[1]
+    settings = server.get(f"/models/{model_id}").json()["settings"]
+    assert (settings["history"], settings["unpenalized"]) == (False, ["pulse", "fever"])

@@ -113,3 +113,27 @@ def test_a_page_that_is_not_there_says_so(server):
     response = server.get("/ui/models/<b>")
     assert response.status_code == 404
     assert "&lt;b&gt;" in response.text
+
+
+def test_pages_show_a_horizon_and_a_trace(server):
+    dataset = server.upload(complete_episodes(200, 10).arrays())
+    model = server.fit(dataset, horizon=12, trace=0.5)["id"]
+    other = server.fit(dataset, gamma=1, trace=0)["id"]
+    for path in f"/ui/models/{model}", f"/models/{model}/report":
+        assert "horizon 12 · trace 0.5" in server.get(path).text
+    assert "· trace" not in server.get(f"/ui/models/{other}").text
+    assert "different horizons" in server.get(f"/ui/compare?model={model}&model={other}").text
+
+
+def test_calibration_keeps_unpenalized_columns_and_unknown_ones_are_refused(server):
+    dataset = server.upload(complete_episodes(600, 10).arrays())
+    models = (
+        server.fit(dataset, gamma=0.9, lambda_=1e9, unpenalized=[1, 2]),
+        server.fit(dataset, gamma=0.9, method="lstd", features=[1, 2]),
+    )
+    free, lstd = (server.query(model, "calibration")["bins"] for model in models)
+    assert [each["predicted"] for each in free] == pytest.approx(
+        [each["predicted"] for each in lstd]
+    )
+    request = {"dataset_id": dataset["id"], "gamma": 0.9, "unpenalized": ["age"]}
+    assert "'age', which is not a column" in detail(422, server.post("/fit", json=request))

@@ -37,7 +37,10 @@ def fit(
         Path,
         typer.Argument(help="CSV, Parquet, Arrow, npz, JSON, Minari or d3rlpy.", exists=True),
     ],
-    gamma: Annotated[float, _fit_option("The discount, from 0 to 1.")],
+    gamma: Annotated[
+        float | None, _fit_option("The discount, from 0 to 1. Required without --horizon.")
+    ] = None,
+    horizon: Annotated[int | None, _fit_option("The value counts this many steps.")] = None,
     url: Annotated[
         str | None,
         typer.Option(help="The server; also SPARSETD_URL.", show_default="127.0.0.1:8000"),
@@ -98,10 +101,17 @@ def fit(
     ] = None,
     alpha: Annotated[float | None, _fit_option("The share of the penalty that is L1.")] = None,
     relax: Annotated[float | None, _fit_option("How far to undo the shrinking.")] = None,
+    trace: Annotated[float | None, _fit_option("The λ of LSTD(λ), from 0 to 1.")] = None,
+    unpenalized: Annotated[
+        list[str] | None, _fit_option("Columns that are never shrunk, with commas or as JSON.")
+    ] = None,
     criterion: Annotated[str | None, _fit_option("cv or ebic.")] = None,
     standardize: Annotated[bool | None, _fit_option("Penalise in standard deviations.")] = None,
     basis: Annotated[
         str | None, _fit_option("A name such as rbf, or JSON with its options.")
+    ] = None,
+    history: Annotated[
+        bool | None, _fit_option("Let the basis auto use an episode's earlier rows.")
     ] = None,
     solver: Annotated[str | None, _fit_option("auto or admm.")] = None,
     delta: Annotated[
@@ -110,6 +120,8 @@ def fit(
     seed: Annotated[int | None, _fit_option("Decides the folds.")] = None,
 ) -> None:
     """Upload FILE to a running server, fit it, and print what came out."""
+    if gamma is None and horizon is None:  # Said before a long upload, not after it.
+        context.fail("Missing option '--gamma' or '--horizon'.")
     # Imported here so that --help does not wait for httpx.
     from sparsetd import Client
 
@@ -174,10 +186,21 @@ def _parse_fit_options(options: dict[str, Any]) -> dict[str, Any]:
         parsed["basis"] = _parse_value(options["basis"])
     if options.get("hidden"):
         parsed["hidden"] = _parse_value(f"[{options['hidden']}]")
+    if options.get("unpenalized"):
+        parsed["unpenalized"] = _parse_names(options["unpenalized"])
     for name in "policy", "baseline":
         if name in options:
             parsed[name] = _parse_policy(options[name])
     return parsed
+
+
+def _parse_names(texts: list[str]) -> list[Any]:
+    """Names with commas between them, or in a JSON list, since a built feature's may hold one."""
+    names: list[Any] = []
+    for text in texts:
+        value = _parse_value(text)
+        names += value if isinstance(value, list) else text.split(",")
+    return names
 
 
 def _parse_policy(text: str) -> Any:

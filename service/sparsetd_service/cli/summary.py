@@ -82,7 +82,11 @@ def _dataset_lines(dataset: Mapping[str, Any]) -> Iterator[str]:
 
 def _model_line(model: Mapping[str, Any]) -> str:
     settings = model["settings"]
-    return (
-        f"Model    {model['id']}: {METHOD_NAMES[settings['method']]}, {basis_name(settings)} "
-        f"basis, gamma {settings['gamma']:g}, lambda {settings['lambda']:.4g}"
-    )
+    parts = [
+        METHOD_NAMES[settings["method"]],
+        f"{basis_name(settings)} basis",
+        f"gamma {settings['gamma']:g}",
+        *(f"{name} {settings[name]:g}" for name in ("horizon", "trace") if settings.get(name)),
+        f"lambda {settings['lambda']:.4g}",
+    ]
+    return f"Model    {model['id']}: {', '.join(parts)}"

@@ -80,7 +80,8 @@ class FitRunner:
         batches = dataset.batches[: count_batches(options, dataset.n_batches)]
 
         # These are called for their errors, so that a hopeless fit is refused and not queued.
-        require_termination(options.gamma, sum(batch.n_terminated for batch in batches))
+        if options.horizon is None:
+            require_termination(options.gamma, sum(batch.n_terminated for batch in batches))
         n_transitions = sum(batch.n_transitions for batch in batches)
         BasisPlan.of(options, dataset.layout, n_transitions, dataset.n_features)
         self._load_policy_models(options)

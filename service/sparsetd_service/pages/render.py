@@ -13,6 +13,7 @@ import jinja2
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
+from sparsetd.options.fit import MAX_HORIZON
 from sparsetd_service import wording
 
 _FOLDER = Path(__file__).parent
@@ -57,6 +58,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals |= {
     "script": Markup(_SCRIPT),
     "style": Markup(_read_static("page.css")),
+    "MAX_HORIZON": MAX_HORIZON,
     "METHOD_NAMES": wording.METHOD_NAMES,
 }
 _TEMPLATES.filters |= {
