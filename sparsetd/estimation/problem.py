@@ -15,6 +15,7 @@ from sparsetd.data.imputation import Imputed
 from sparsetd.data.layout import Layout
 from sparsetd.data.transitions import TdRows, Transitions, sample_rows
 from sparsetd.errors import InputError
+from sparsetd.estimation.unpenalized import unpenalized_features
 from sparsetd.options.fit import FitOptions
 from sparsetd.solvers.lstd import LstdSolution, solve_lstd
 from sparsetd.statistics.moments import Moments
@@ -67,6 +68,8 @@ class Problem:
     """The rows whose next state was not seen."""
     n_open_steps: int = 0
     """How many of the last rows are a log's open steps, which are in no stored batch."""
+    trace: float = 0
+    """The trace that `batches` have been given; see `traces`."""
     _lstd_cache: dict[tuple[System, bytes], LstdSolution] = field(default_factory=dict, init=False)
 
     @functools.cached_property
@@ -79,7 +82,10 @@ class Problem:
     @functools.cached_property
     def standardizer(self) -> Standardizer:
         """The coordinates in which the penalty applies."""
-        return Standardizer.of(self.statistics, self.options.standardize, self.used)
+        standardizer = Standardizer.of(self.statistics, self.options.standardize, self.used)
+        inputs = self.basis.inputs if self.basis else None
+        free = unpenalized_features(self.options, self.names, self.used, inputs)
+        return standardizer.freeing(free)
 
     @functools.cached_property
     def system(self) -> System:
@@ -112,11 +118,17 @@ class Problem:
             self._lstd_cache[key] = solve_lstd(system, columns)
         return self._lstd_cache[key]
 
+    def set_target(self, b: Floats) -> None:
+        """Give `system` another right-hand side, as a regression on another target has."""
+        self.system.b = b
+        self._lstd_cache.clear()
+
     @property
     def constant_value(self) -> float:
         """The constant value function whose TD errors sum to 0: mean r / (1 − γ·P(continuing))."""
         continuing_share = 1 - self.statistics.n_terminated / self.statistics.n
-        return float(self.statistics.rewards.mean[0]) / (1 - self.options.gamma * continuing_share)
+        gamma = self.options.equivalent_gamma * continuing_share
+        return float(self.statistics.rewards.mean[0]) * (1 - gamma * self.trace) / (1 - gamma)
 
     @functools.cached_property
     def sample(self) -> TdRows:
