@@ -23,13 +23,11 @@ from sparsetd.inference.completion import FittedWeights, StepWeights, WeightErro
 from sparsetd.inference.delta_method import effective_count
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.inference.screening import largest_weights
+from sparsetd.inference.stability import NULL_EIGENVALUE, stable_columns
 from sparsetd.systems.standardizer import Standardizer
 
 _MAX_COLUMNS = 1000
 """Each backup multiplies by a dense matrix of this order."""
-
-_NULL_EIGENVALUE = 1e-11
-"""Eigenvalues of G below this share of the largest come of collinear columns."""
 
 _MAX_GROWTH = 1e3
 """Values this many times what the largest reward adds up to show that the backups diverge."""
@@ -53,9 +51,9 @@ class BackupCompletion:
         system = sandwich.system
         horizon = sandwich.problem.options.horizon
         assert horizon is not None
-        columns = _affordable_columns(sandwich, fitted_weights)
+        columns = stable_columns(sandwich, _affordable_columns(sandwich, fitted_weights))
         gram = system.gram(columns)
-        inverse_gram = np.linalg.pinv(gram, _NULL_EIGENVALUE, hermitian=True)
+        inverse_gram = np.linalg.pinv(gram, NULL_EIGENVALUE, hermitian=True)
         backup = np.eye(len(columns)) - inverse_gram @ system.block(columns, columns)
         one_step = inverse_gram @ system.b[columns]
         xs = np.zeros((horizon + 1, len(columns)))

@@ -39,10 +39,14 @@ from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.statistics.clusters import MAX_ROWS_BY_EPISODE, episodes_are_clusters
 from sparsetd.statistics.follow_up import FollowUp, Legs
 from sparsetd.statistics.groups import episode_groups
-from sparsetd.statistics.row_reading import map_rows, sum_rows
+from sparsetd.statistics.row_reading import Side, map_rows, sum_rows
 
 _MAX_UNMODELLED_WEIGHT = 0.05
 """Without V there is an interval only if at most this discounted weight of episodes is left."""
+
+_MAX_ADDED_VARIANCE = 0.01
+_MIN_READ_LEGS = 500
+"""In large data V is read at a sample of the legs: so many at least, and enough to cost no more."""
 
 _NO_VALUES = StepWeights(columns=np.empty(0, int), table=np.empty((1, 0)))
 
@@ -105,6 +109,8 @@ class _Returns:
     kaplan_meier: KaplanMeier
     valued: Indices
     """The legs at whose end V is taken. It counts as 0 at the end of the others."""
+    read: Indices
+    """Those of them whose state is read: all, or in large data a sample that stands for all."""
 
     @classmethod
     def of(cls, problem: Problem, follow_up: FollowUp, completion: Completion | None) -> _Returns:
@@ -112,14 +118,23 @@ class _Returns:
         legs = Legs.of(follow_up, extra_stop=_first_late_step(follow_up))
         weights = completion.weights if completion else _NO_VALUES
         relative_weights = dropout_weights(problem, legs, n_steps, weights)
-        is_valued = legs.goes_on
-        if relative_weights is None:
-            relative_weights = np.ones(len(is_valued))
-            if len(is_valued) > MAX_ROWS_BY_EPISODE:  # Less noise is not worth a pass over Φ′.
-                is_needed = (legs.ends >= n_steps) | (legs.ends == _first_late_step(follow_up))
-                is_valued = is_valued & is_needed
         kaplan_meier = KaplanMeier.of(legs, n_steps, relative_weights)
-        return cls(problem, follow_up, completion, kaplan_meier, np.flatnonzero(is_valued))
+        if relative_weights is not None or problem.statistics.n <= MAX_ROWS_BY_EPISODE:
+            valued = np.flatnonzero(legs.goes_on)
+            return cls(problem, follow_up, completion, kaplan_meier, valued, valued)
+        # Less noise is not worth a pass over Φ′, so V serves only the tail and its drift.
+        is_needed = (legs.stops >= n_steps) | (legs.stops == _first_late_step(follow_up))
+        valued = np.flatnonzero(legs.goes_on & is_needed[legs.stages])
+        returns = cls(problem, follow_up, completion, kaplan_meier, valued, valued)
+        return replace(returns, read=returns._sample())
+
+    def _sample(self) -> Indices:
+        """A random share p of the valued legs. It adds about `open_weight`²/p of the variance."""
+        share = max(
+            self.open_weight**2 / _MAX_ADDED_VARIANCE, _MIN_READ_LEGS / max(len(self.valued), 1)
+        )
+        is_drawn = np.random.default_rng(0).random(len(self.valued)) < share
+        return self.valued[is_drawn]
 
     @functools.cached_property
     def open_weight(self) -> float:
@@ -182,9 +197,7 @@ class _Returns:
         legs = self.kaplan_meier.legs
         chosen = np.flatnonzero(self.kaplan_meier.is_open_ended)
         steps = legs.ends[chosen]
-        values = map_rows(
-            self.problem.batches, legs.last_rows[chosen], "phi_next", of_step.values, steps
-        )
+        values = self._read(chosen, "phi_next", of_step)
         means = of_step.table @ self.problem.statistics.features.mean[of_step.columns]
         shares = (self.kaplan_meier.weights * self._discounts)[chosen]
         return float(shares @ (values - means.take(steps, mode="clip")))
@@ -200,15 +213,22 @@ class _Returns:
         """V at the end of each leg."""
         legs = self.kaplan_meier.legs
         values = np.zeros(len(legs.stages))
-        if self.completion and len(self.valued):
-            values[self.valued] = map_rows(
-                self.problem.batches,
-                legs.last_rows[self.valued],
-                "phi_next",
-                self.completion.weights.values,
-                legs.ends[self.valued],
-            )
+        if self.completion and len(self.read):
+            found = self._read(self.read, "phi_next", self.completion.weights)
+            values[self.valued] = found.mean()
+            values[self.read] += (found - found.mean()) * self._inflation
         return values
+
+    @property
+    def _inflation(self) -> float:
+        """How many valued legs each that is read stands for."""
+        return len(self.valued) / len(self.read)
+
+    def _read(self, chosen: Indices, side: Side, weights: StepWeights) -> Floats:
+        """V, as of the stop, of the state before or after the last step of the `chosen` legs."""
+        legs = self.kaplan_meier.legs
+        steps = legs.stops[legs.stages[chosen]]
+        return map_rows(self.problem.batches, legs.last_rows[chosen], side, weights.values, steps)
 
     def _terms(self, td_errors: Floats, drift: Drift) -> tuple[_Terms, _Terms]:
         """The terms of the error of Σ W·(TD error), and those of the drift's."""
@@ -227,11 +247,11 @@ class _Returns:
             return _Terms(of_episodes[0], np.empty(0)), _Terms(of_episodes[1], np.empty(0))
         gradients = sum_rows(
             self.problem.batches,
-            legs.last_rows[self.valued],
+            legs.last_rows[self.read],
             "phi_next",
             self.completion.weights.gradient,
-            legs.ends[self.valued],
-            np.column_stack(factors)[self.valued],
+            legs.stops[legs.stages[self.read]],
+            np.column_stack([factor[self.read] for factor in factors]) * self._inflation,
         )
         errors = map(self.completion.error, gradients)
         of_pooled, of_drift = (
@@ -252,7 +272,7 @@ class _Returns:
     def _imputation_noise(self) -> tuple[Indices, Indices, Floats]:
         """The valued legs that end in an imputed state, their donors, and the luck in their V."""
         legs = self.kaplan_meier.legs
-        cut_off = self.valued[legs.is_cut_off[self.valued]]
+        cut_off = self.read[legs.is_cut_off[self.read]]
         donors = np.full(len(self.follow_up.lengths), -1)
         rewards = np.zeros(len(donors))
         for imputed in self.problem.imputed:
@@ -262,13 +282,7 @@ class _Returns:
         chosen = cut_off[donors[legs.episodes[cut_off]] >= 0]
         if not (self.completion and len(chosen)):
             return chosen[:0], chosen[:0], np.empty(0)
-        values_before = map_rows(
-            self.problem.batches,
-            legs.last_rows[chosen],
-            "phi",
-            self.completion.weights.values,
-            legs.ends[chosen],
-        )
+        values_before = self._read(chosen, "phi", self.completion.weights)
         episodes = legs.episodes[chosen]
         noise = donor_noise(self._values[chosen], values_before, rewards[episodes])
         return chosen, donors[episodes], noise

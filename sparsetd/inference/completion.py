@@ -22,6 +22,7 @@ from sparsetd.inference.delta_method import effective_count, weighted_cluster_co
 from sparsetd.inference.jackknife import jackknife_bias_correction
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.inference.screening import forward_select
+from sparsetd.inference.stability import stable_columns
 from sparsetd.solvers.lstd import LstdSolution
 
 FittedWeights = Callable[[], Floats]
@@ -87,11 +88,12 @@ class LstdCompletion:
     @classmethod
     def of(cls, sandwich: SandwichEstimator, fitted_weights: FittedWeights) -> LstdCompletion:
         """Raises `FitError` where the error of LSTD cannot be measured."""
-        live = sandwich.system.standardizer.live
-        if sandwich.can_use_all_features or not is_shrunk(sandwich):
-            return cls(sandwich, sandwich.lstd(live))
-        x = sandwich.system.standardizer.from_weights(fitted_weights())
-        return cls(sandwich, forward_select(sandwich, x))
+        columns = sandwich.system.standardizer.live
+        if not sandwich.can_use_all_features and is_shrunk(sandwich):
+            x = sandwich.system.standardizer.from_weights(fitted_weights())
+            columns = forward_select(sandwich, x).columns
+        sandwich.require_enough_rows(len(columns))
+        return cls(sandwich, sandwich.lstd(stable_columns(sandwich, columns)))
 
     @functools.cached_property
     def weights(self) -> StepWeights:

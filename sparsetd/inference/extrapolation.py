@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, dense, reciprocal
+from sparsetd.bases.auto import Auto
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.kaplan_meier import KaplanMeier
 from sparsetd.statistics.follow_up import FollowUp, Rows
@@ -24,7 +25,7 @@ from sparsetd.statistics.row_reading import map_rows
 _NOISE_Z = 2
 """A drift within this many standard errors of 0 does not move the estimate."""
 
-_FURTHER_TREND = 2
+_FURTHER_TREND = 3
 """A trend may go on this many times as far again. The value beyond the data lies about so much
 further from the late steps than those from the mean step, where it is a quarter of the whole."""
 
@@ -122,18 +123,28 @@ def _unit_values(problem: Problem, steps: Indices) -> Floats:
 
 
 def step_features(problem: Problem, follow_up: FollowUp) -> Mask:
-    """The features that are a function of the step, or one times something fixed for an episode.
+    """The features that move with the step, and so take up a drift that `Drift` cannot then see.
 
-    Such features take up a drift, which `Drift` then cannot see.
+    They are those that the basis made from history, and any that are a function of the step, or
+    such a function times something that is fixed for an episode.
     """
+    is_of_history = _history_features(problem)
     if problem.statistics.sparse:  # A table's or tiles' features are too many to compare.
-        return np.zeros(problem.statistics.k, bool)
+        return is_of_history
     n_steps = follow_up.n_observed_steps
     episodes = np.flatnonzero(follow_up.lengths >= n_steps)[:_COMPARED_EPISODES]
     steps = np.unique(np.geomspace(1, n_steps, _COMPARED_STEPS).round().astype(int)) - 1
     features = map_rows(problem.batches, _rows_at(follow_up, episodes, steps), "phi", dense)
     paths = features.reshape(len(episodes), len(steps), -1)
-    return _fan_out(paths) | _fan_out(paths[:, ::-1])
+    return is_of_history | _fan_out(paths) | _fan_out(paths[:, ::-1])
+
+
+def _history_features(problem: Problem) -> Mask:
+    is_of_history = np.zeros(problem.statistics.k, bool)
+    expansion = problem.basis.expansion if problem.basis else None
+    if isinstance(expansion, Auto) and expansion.average:
+        is_of_history[-len(expansion.terms) :][expansion.average.of_terms] = True
+    return is_of_history
 
 
 def _fan_out(paths: Floats) -> Mask:

@@ -28,16 +28,21 @@ class KaplanMeier:
     is_open_ended: Mask
     """The legs that are cut off with no others to stand for what follows them."""
     weights: Floats
-    """W of each leg. Those of the first stage add up to 1."""
+    """W of each leg."""
+    survival: Floats
+    """Their sum in each stage, which is 1 in the first."""
 
     @classmethod
-    def of(cls, legs: Legs, n_observed_steps: int, relative_weights: Floats) -> KaplanMeier:
-        """Within a stage, the weights are proportional to `relative_weights`."""
+    def of(cls, legs: Legs, n_observed_steps: int, relative_weights: Floats | None) -> KaplanMeier:
+        """Within a stage the weights are equal, or else proportional to `relative_weights`."""
+        if relative_weights is None:
+            relative_weights = np.ones(len(legs.stages))
         is_open_ended = legs.is_cut_off & (legs.ends >= n_observed_steps)
         totals = legs.stage_sums(relative_weights)
         passed_on = legs.stage_sums(relative_weights * (legs.goes_on & ~is_open_ended))
         survival = np.cumprod(np.append(1, (passed_on / totals)[:-1]))
-        return cls(legs, is_open_ended, relative_weights * (survival / totals)[legs.stages])
+        weights = relative_weights * (survival / totals)[legs.stages]
+        return cls(legs, is_open_ended, weights, survival)
 
     def mean(self, values: Floats) -> float:
         """Σ W·y, where y is `values`."""
@@ -48,7 +53,7 @@ class KaplanMeier:
         legs = self.legs
         stage_totals = legs.stage_sums(self.weights * values)
         still_to_come = stage_totals[::-1].cumsum()[::-1]
-        means = np.append(still_to_come * reciprocal(legs.stage_sums(self.weights)), 0)
+        means = np.append(still_to_come * reciprocal(self.survival), 0)
         passes_on = legs.goes_on & ~self.is_open_ended
-        residuals = values + passes_on * means[legs.stages + 1] - means[legs.stages]
+        residuals = values + passes_on * means[1:][legs.stages] - means[legs.stages]
         return np.bincount(legs.episodes, self.weights * residuals).astype(float, copy=False)
