@@ -17,7 +17,7 @@ from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution
 from sparsetd.inference.estimates import LinearizedEstimate
 from sparsetd.predict.network import Network
 from sparsetd.predict.provenance import Provenance
-from sparsetd.selection.tuning import PathPoint, TuningResult, chosen_point
+from sparsetd.selection.tuning import PathPoint, TuningResult, chosen_point, with_final_point
 
 
 def regressor_on_features(problem: LstdqProblem, fit: QFit) -> Floats | Network:
@@ -83,5 +83,4 @@ def regularisation_path(
 ) -> list[PathPoint]:
     """The candidates that tuning compared, with the final weights at the chosen one."""
     final = chosen_point(problem, hyperparameters, solution)
-    candidates = [final] if tuning is None else tuning.path
-    return [replace(final, score=point.score) if point.chosen else point for point in candidates]
+    return [final] if tuning is None else with_final_point(tuning.path, final)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.data.imputation import Imputed
 from sparsetd.data.layout import Layout
@@ -122,6 +123,15 @@ class Problem:
         """Give `system` another right-hand side, as a regression on another target has."""
         self.system.b = b
         self._lstd_cache.clear()
+
+    @property
+    def has_automatic_basis(self) -> bool:
+        return self.basis is not None and isinstance(self.basis.expansion, Auto)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """The least and the greatest value that rewards like the observed ones could add up to."""
+        return self.statistics.returns.value_range(self.options.gamma)
 
     @property
     def constant_value(self) -> float:

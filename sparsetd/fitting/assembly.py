@@ -10,7 +10,7 @@ from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.scale import measure_scale
 from sparsetd.inference.error_limit import ErrorLimit
-from sparsetd.inference.theorem import Theorem
+from sparsetd.inference.theorem_inputs import no_theorem
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.result.fit_result import FitResult
 from sparsetd.result.model import Bounds, Model, Selection
@@ -49,6 +49,7 @@ def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
         basis=problem.basis,
         given_names=None if problem.basis else problem.layout.feature_names,
         actions=result.actions,
+        value_range=problem.value_range if problem.has_automatic_basis and not result.actions else None,
     )
 
 
@@ -58,17 +59,10 @@ def _settings(result: FitResult) -> dict[str, Any]:
         "lambda": float(hyperparameters.lam),
         "alpha": hyperparameters.alpha if result.options.penalised else None,
         "relax": float(hyperparameters.relax),
+        "trace": result.options.trace or 0.0,
     }
 
 
 def _no_bounds(problem: Problem, hyperparameters: Hyperparameters) -> Bounds:
-    theorem = Theorem(
-        scale=measure_scale(problem),
-        lam=hyperparameters.lam,
-        alpha=hyperparameters.alpha,
-        relax=hyperparameters.relax,
-        one_trajectory=False,
-        free_constant=False,
-        reason=_NO_BOUND,
-    )
+    theorem = no_theorem(problem, hyperparameters, _NO_BOUND)
     return Bounds(theorem=theorem, empirical=ErrorLimit(reason=_NO_BOUND))

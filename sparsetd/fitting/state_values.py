@@ -5,7 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 
+from dataclasses import dataclass, replace
 import numpy as np
+from sparsetd.estimation.fixed_point import given_hyperparameters
+from sparsetd.inference.error_limit import ErrorLimit
+from sparsetd.inference.horizon_covariance import horizon_covariance_factor
+from sparsetd.inference.theorem_inputs import no_theorem
+from sparsetd.selection.tuning import TuningResult, chosen_point, with_final_point
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.errors import FitError
@@ -28,57 +34,117 @@ _MAX_WEIGHT = 1e200
 _ZERO_INFLUENCE = 1e-12
 """Influences this small are rounding, and a sampling error of 0 would pass for certainty."""
 
+_NO_BOUND_FOR_HORIZON = "The bounds are for discounted values with no horizon."
+_NO_THEOREM_FOR_TRACE = "The theorems are for one-step methods; they need trace 0."
+
+
+@dataclass(frozen=True)
+class _Solved:
+    """A fit's solution, and the discounted problems on which it was tuned."""
+
+    one_step: Problem
+    traced: Problem
+    """The same with the fit's trace."""
+    trace: float
+    tuning: TuningResult
+    """Its `held_out` products are those of one step, which alone have plain TD errors."""
+
 
 def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> FitResult:
-    options = problem.options
-    discounted = without_horizon(problem)
-    trace = options.trace or 0.0
-    traced = with_trace(discounted, trace)
-    tuning = tune(traced, progress)
-    if options.trace is None and options.tunes_lambda and tuning.held_out:
-        trace = choose_trace(discounted, tuning.estimate.support)
-        if trace:
-            traced = with_trace(discounted, trace)
-            tuning = tune(traced, progress)
-    hyperparameters = tuning.hyperparameters
+    if problem.options.horizon:
+        solved = _solve_horizon(problem, progress)
+    else:
+        solved = _solve_discounted(problem, progress)
+    tuning = solved.tuning
     solution = tuning.estimate
-    if options.horizon:
-        solution = solve_horizon(problem, hyperparameters, trace, progress)
     weights = solution.weights
-    sandwich = SandwichEstimator(traced)
-    centred_x = sandwich.centred(tuning.estimate)
-    covariance = _covariance(sandwich, centred_x, penalised=hyperparameters.lam > 0)
-    one = SandwichEstimator(discounted)
-    value = logged_policy_value(one, lambda: tuning).with_interval(problem)
+    if not np.abs(weights).max() < _MAX_WEIGHT:
+        raise FitError("The weights overflow: the rewards dwarf some feature. Rescale one of them.")
+
+    sandwich = SandwichEstimator(problem)
+    one_step = sandwich if solved.one_step is problem else SandwichEstimator(solved.one_step)
+    fitted = sandwich
+    if solved.traced is not solved.one_step and not problem.options.horizon:
+        fitted = SandwichEstimator(solved.traced)
+    value = logged_policy_value(one_step, lambda: tuning).with_interval(problem)
     return FitResult(
-        options=problem.options.model_copy(update={"trace": float(trace)}),
-        hyperparameters=hyperparameters,
+        options=problem.options.model_copy(update={"trace": solved.trace}),
+        hyperparameters=tuning.hyperparameters,
         state_weights=weights,
         feature_weights=weights[None],
         stability=tuning.stability,
         kkt_residual=solution.residual,
         path=tuning.path,
-        covariance=covariance,
+        covariance=_covariance(fitted, tuning),
         policy_value=PolicyValue.of(problem, value),
-        bounds=Bounds(
-            theorem=measure_theorem(traced, tuning.estimate, hyperparameters),
-            empirical=measure_error_limit(sandwich, centred_x),
-        ),
-        diagnostics=diagnose_fit(sandwich, tuning),
+        bounds=_bounds(fitted, tuning),
+        diagnostics=diagnose_fit(problem, one_step, tuning),
     )
 
 
-def _covariance(sandwich: SandwichEstimator, centred_x: Floats, penalised: bool) -> Covariance:
+def _solve_discounted(problem: Problem, progress: Callable[[float], None]) -> _Solved:
+    """Tune at the given trace. If there is none, tune again at any that held-out returns call for."""
+    trace = problem.options.trace or 0.0
+    traced = with_trace(problem, trace)
+    tuning = tune(traced, progress)
+    held_out = tuning.held_out if traced is problem else None
+    if problem.options.trace is None and len(tuning.path) > 1:
+        trace = choose_trace(problem, tuning.estimate.support)
+        if trace:
+            traced = with_trace(problem, trace)
+            tuning = tune(traced, lambda done: None)
+    return _Solved(problem, traced, trace, replace(tuning, held_out=held_out))
+
+
+def _solve_horizon(problem: Problem, progress: Callable[[float], None]) -> _Solved:
+    """Tune on the discounted problem that looks as far ahead, then take the horizon's steps."""
+    discounted = without_horizon(problem)
+    if not problem.options.tunes_lambda:
+        hyperparameters = given_hyperparameters(problem)
+        trace = problem.options.trace or 0.0
+        solution = solve_horizon(problem, hyperparameters, trace, progress)
+        path = [chosen_point(problem, hyperparameters, solution)]
+        return _Solved(discounted, discounted, trace, TuningResult(hyperparameters, solution, path))
+
+    solved = _solve_discounted(discounted, lambda done: progress(done / 2))
+    tuning = solved.tuning
+    solution = solve_horizon(
+        problem, tuning.hyperparameters, solved.trace, lambda done: progress((1 + done) / 2)
+    )
+    path = with_final_point(tuning.path, chosen_point(problem, tuning.hyperparameters, solution))
+    return replace(solved, tuning=replace(tuning, estimate=solution, path=path))
+
+
+def _bounds(sandwich: SandwichEstimator, tuning: TuningResult) -> Bounds:
+    problem = sandwich.problem
+    hyperparameters = tuning.hyperparameters
+    if problem.options.horizon:
+        theorem = no_theorem(problem, hyperparameters, _NO_BOUND_FOR_HORIZON)
+        return Bounds(theorem, ErrorLimit(reason=_NO_BOUND_FOR_HORIZON))
+    if problem.trace:
+        theorem = no_theorem(problem, hyperparameters, _NO_THEOREM_FOR_TRACE)
+    else:
+        theorem = measure_theorem(problem, tuning.estimate, hyperparameters)
+    return Bounds(theorem, measure_error_limit(sandwich, sandwich.centred(tuning.estimate)))
+
+
+def _covariance(sandwich: SandwichEstimator, tuning: TuningResult) -> Covariance:
     """That of LSTD on the selected features, or on all if there is no penalty or they are local."""
+    problem = sandwich.problem
     standardizer = sandwich.system.standardizer
-    if penalised and not sandwich.has_local_features:
-        lstd_columns = standardizer.support(centred_x)
+    if tuning.hyperparameters.lam > 0 and not sandwich.has_local_features:
+        lstd_columns = np.intersect1d(tuning.estimate.support, standardizer.live)
+        lstd_columns = np.union1d(lstd_columns, standardizer.constants[:1])
     else:
         lstd_columns = standardizer.live
     columns = np.union1d(lstd_columns, standardizer.constants)
+
     factor: Floats = np.empty((0, len(columns)))
     with contextlib.suppress(FitError):
-        centred_factor = sandwich.covariance_factor(lstd_columns)
+        if problem.options.horizon:
+            centred_factor = horizon_covariance_factor(problem, lstd_columns)
+        else:
+            centred_factor = sandwich.covariance_factor(lstd_columns)
         if np.abs(centred_factor).max(initial=0) > _ZERO_INFLUENCE:
             factor = standardizer.weights(centred_factor)[:, columns]
     return Covariance(columns, factor)

@@ -14,6 +14,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Indices, dense
 from sparsetd.estimation.fixed_point import given_hyperparameters
 from sparsetd.estimation.problem import Problem
+from sparsetd.estimation.traces import with_trace
 from sparsetd.selection.candidates import fit_on_folds
 from sparsetd.selection.folds import N_FOLDS, Folds
 from sparsetd.selection.lambda_returns import discounted_cumsum
@@ -80,8 +81,14 @@ def calibrate(problem: Problem) -> Calibration:
     """The calibration curve of the model whose `settings` are the options of `problem`."""
     if problem.statistics.n < _MIN_ROWS:
         return Calibration(reason=f"It takes {_MIN_ROWS} rows to hold some out.")
+    if problem.options.horizon:
+        return Calibration(reason="It is for discounted values with no horizon.")
+
+    # Traced rows keep their episodes and steps, and so their folds.
+    traced = with_trace(problem, problem.options.trace or 0)
     folds = Folds(problem)
-    models = fit_on_folds(problem, folds, given_hyperparameters(problem))
+    training_folds = folds if traced is problem else Folds(traced)
+    models = fit_on_folds(traced, training_folds, given_hyperparameters(problem))
     if not models.items:
         return Calibration(reason="Without a fifth of the episodes, this fit has no solution.")
     (mixing,) = models.mixing_matrix()

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, times
+from sparsetd.bases.auto import Auto
 from sparsetd.bases.linear import Linear
 from sparsetd.data.diagnostics import diagnose_leaks, diagnose_left_out, diagnose_lost_steps
-from sparsetd.errors import Diagnostic
+from sparsetd.errors import Diagnostic, listing
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.calibration_slope import beats_constant
 from sparsetd.inference.collinearity import dependent_columns, spans_constant
@@ -32,13 +33,15 @@ _MAX_SHARE_OUT_OF_RANGE = 0.01
 shares of the range and of the largest value; the second serves where the range is one point."""
 
 
-def diagnose_fit(sandwich: SandwichEstimator, tuning: TuningResult) -> list[Diagnostic]:
-    """All the diagnostics of a fit of state values."""
+def diagnose_fit(
+    problem: Problem, sandwich: SandwichEstimator, tuning: TuningResult
+) -> list[Diagnostic]:
+    """All the diagnostics of a fit of state values. `sandwich` is of `problem` with no horizon."""
     lstd = None if tuning.hyperparameters.lam else tuning.estimate.lstd
     return [
         *tuning.diagnostics,
         *diagnose_features(sandwich.problem, lstd),
-        *_diagnose_values(sandwich, tuning),
+        *_diagnose_values(problem, sandwich, tuning),
     ]
 
 
@@ -48,6 +51,7 @@ def diagnose_features(problem: Problem, lstd: LstdSolution | None = None) -> Ite
     yield from _diagnose_zero_columns(problem)
     yield from _diagnose_rank(problem, lstd)
     yield from _diagnose_numeric_state(problem)
+    yield from _diagnose_dictionary(problem)
     if spans_constant(problem) is False:
         yield Diagnostic(
             "no_constant",
@@ -131,8 +135,36 @@ def _diagnose_numeric_state(problem: Problem) -> Iterator[Diagnostic]:
         )
 
 
-def _diagnose_values(sandwich: SandwichEstimator, tuning: TuningResult) -> Iterator[Diagnostic]:
-    problem = sandwich.problem
+def _diagnose_dictionary(problem: Problem) -> Iterator[Diagnostic]:
+    if not (problem.basis and isinstance(problem.basis.expansion, Auto)):
+        return
+    numbered = [column.name for column in problem.basis.inputs.used if column.numbered]
+    if numbered:
+        yield Diagnostic(
+            "numbers_as_labels",
+            f"Neighbouring values are no more alike than distant ones in {listing(numbered)}, so "
+            "the numbers are taken as labels and not as quantities.",
+        )
+
+    omissions = problem.basis.expansion.omissions
+    limits = []
+    if omissions.curves:
+        limits.append(f"These columns get no curves or products: {listing(omissions.curves)}.")
+    if omissions.history:
+        limits.append(f"The past of these is not used: {listing(omissions.history)}.")
+    if omissions.n_rows:
+        limits.append(
+            f"The terms were chosen on {omissions.n_rows:,} of the rows, and fitted on all."
+        )
+    if omissions.terms:
+        limits.append("The search stopped at its largest number of terms.")
+    if limits:
+        yield Diagnostic("limited_dictionary", " ".join(["The basis auto is bounded.", *limits]))
+
+
+def _diagnose_values(
+    problem: Problem, sandwich: SandwichEstimator, tuning: TuningResult
+) -> Iterator[Diagnostic]:
     statistics = problem.statistics
     estimate = tuning.estimate
     lam = tuning.hyperparameters.lam
@@ -155,7 +187,8 @@ def _diagnose_values(sandwich: SandwichEstimator, tuning: TuningResult) -> Itera
             "value for all of them would. Do not rank states by it. More episodes, other "
             "features or another lambda may help.",
         )
-    yield from diagnose_range(problem, times(problem.sample.phi, estimate.weights))
+    if not problem.has_automatic_basis:  # Its answers are held to the range.
+        yield from diagnose_range(problem, times(problem.sample.phi, estimate.weights))
     if estimate.passed_turning_point:
         yield Diagnostic(
             "folded_path",
@@ -166,7 +199,7 @@ def _diagnose_values(sandwich: SandwichEstimator, tuning: TuningResult) -> Itera
 
 def diagnose_range(problem: Problem, values: Floats) -> Iterator[Diagnostic]:
     """Warn if fitted `values` lie outside what the observed rewards could add up to."""
-    low, high = problem.statistics.returns.value_range(problem.options.gamma)
+    low, high = problem.value_range
     largest = np.abs(values).max()
     margin = _RANGE_MARGIN * min(high - low, largest) + _ROUNDING_MARGIN * largest
     share = np.mean((values < low - margin) | (values > high + margin))

@@ -53,6 +53,19 @@ def measure_theorem(
     return measured
 
 
+def no_theorem(problem: Problem, hyperparameters: Hyperparameters, reason: str) -> Theorem:
+    """The record of a fit that no theorem covers."""
+    return Theorem(
+        scale=measure_scale(problem),
+        lam=hyperparameters.lam,
+        alpha=hyperparameters.alpha,
+        relax=hyperparameters.relax,
+        one_trajectory=False,
+        free_constant=False,
+        reason=reason,
+    )
+
+
 def _require_theorem_applies(scale: ProblemScale) -> None:
     if scale.gamma == 1:
         raise FitError("The theorem divides by 1 − gamma, so it says nothing at gamma = 1.")

@@ -37,24 +37,24 @@ def choose_trace(problem: Problem, columns: Indices) -> float:
     k = len(columns)
     is_worth_trying = 0 < k <= min(_MAX_FEATURES, statistics.n // _ROWS_PER_FEATURE)
     if not (problem.options.gamma and is_worth_trying):
-        return 0
+        return 0.0
     max_rows = max(_CELLS // k, _MIN_ROWS)
     if not Trajectories.of(problem.uploaded, _MIN_ROWS).are_linked:
-        return 0
+        return 0.0
     scorer = _HeldOutReturns(problem, Trajectories.of(problem.batches, max_rows), columns)
     if scorer.n_groups < MIN_GROUPS:
-        return 0
+        return 0.0
 
     weights = {trace: scorer.fold_weights(trace) for trace in (0, _PROBE)}
     one_step, probe = scorer.losses(weights, pilot=_PROBE).sum(axis=1)
     if not probe < one_step:
-        return 0
+        return 0.0
     weights |= {trace: scorer.fold_weights(trace) for trace in _TRACES}
     losses = scorer.losses(weights, pilot=_PROBE)
     best = int(losses.sum(axis=1).argmin())
     gains = losses[0] - losses[best]
     standard_error = np.sqrt(len(gains) * np.var(gains))
-    return list(weights)[best] if gains.sum() > _Z * standard_error else 0
+    return float(list(weights)[best]) if gains.sum() > _Z * standard_error else 0.0
 
 
 class _HeldOutReturns:

@@ -252,6 +252,11 @@ def chosen_point(
     return _path_point(problem, hyperparameters, estimate.weights, dof=dof, score=None, chosen=True)
 
 
+def with_final_point(path: list[PathPoint], final: PathPoint) -> list[PathPoint]:
+    """`path` with the weights of the `final` model at its chosen point."""
+    return [replace(final, score=point.score) if point.chosen else point for point in path]
+
+
 def _path_point(
     problem: Problem,
     hyperparameters: Hyperparameters,
