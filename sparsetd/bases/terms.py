@@ -15,7 +15,7 @@ from sparsetd._utils.arrays import Floats, dense
 from sparsetd.bases.inputs import UNSEEN, Inputs
 from sparsetd.data.layout import Record
 
-_MAX_LOG = 100
+_MAX_LOG = 300
 """The largest size of a score's linear predictor, so that its exponential stays finite."""
 
 
@@ -102,14 +102,13 @@ class Factor(Record):
 Term: TypeAlias = tuple[Factor, ...]
 
 
-class Score(Record):
-    """What a generalised linear model expects of the very next step. Terms may use it as a variable.
+Link = Literal["logit", "log"]
 
-    It is a prognostic score (Hansen, 2008): one number that gathers what many columns say.
-    """
 
-    name: str
-    link: Literal["logit", "log"]
+class LinearModel(Record):
+    """A generalised linear model."""
+
+    link: Link
     terms: list[Term]
     weights: list[float]
     intercept: float
@@ -119,7 +118,24 @@ class Score(Record):
         return inverse_link(self.link, predictor)
 
 
-def inverse_link(link: str, predictor: Floats) -> Floats:
+class Score(Record):
+    """What the product of `models` expects of the very next step. Terms use it as a variable.
+
+    It is a prognostic score (Hansen, 2008): one number that gathers what many columns say.
+    """
+
+    name: str
+    models: list[LinearModel]
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for model in self.models for term in model.terms]
+
+    def values(self, variables: Variables) -> Floats:
+        return np.asarray(np.prod([model.values(variables) for model in self.models], axis=0))
+
+
+def inverse_link(link: Link, predictor: Floats) -> Floats:
     odds = np.exp(predictor.clip(-_MAX_LOG, _MAX_LOG))
     return np.asarray(odds / (1 + odds) if link == "logit" else odds)
 

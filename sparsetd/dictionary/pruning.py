@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from sparsetd.bases.auto import Auto
-from sparsetd.bases.terms import Term
+from sparsetd.bases.terms import Score, Term
 
 
 def without_unused(expansion: Auto, n_inputs: int) -> Auto:
@@ -18,16 +18,21 @@ def without_unused(expansion: Auto, n_inputs: int) -> Auto:
     return Auto(
         terms=_renumbered(expansion.terms, new_number),
         history=list(history.values()),
-        scores=[
-            score.model_copy(update={"terms": _renumbered(score.terms, new_number)})
-            for score in scores.values()
-        ],
+        scores=[_renumbered_score(score, new_number) for score in scores.values()],
         omissions=expansion.omissions,
     )
 
 
 def _variables(terms: Iterable[Term]) -> set[int]:
     return {factor.variable for term in terms for factor in term}
+
+
+def _renumbered_score(score: Score, new_number: Mapping[int, int]) -> Score:
+    models = [
+        model.model_copy(update={"terms": _renumbered(model.terms, new_number)})
+        for model in score.models
+    ]
+    return Score(name=score.name, models=models)
 
 
 def _renumbered(terms: Iterable[Term], new_number: Mapping[int, int]) -> list[Term]:

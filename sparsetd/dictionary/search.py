@@ -84,7 +84,7 @@ class TermSearch:
 
         is_admitted = any(map(table.is_new, self.terms))
         burden = 0 if is_admitted else _BURDEN
-        shortlist = self._shortlist(table, model, residuals / residuals.std(), roots)
+        shortlist = self._shortlist(table, model, residuals / np.sqrt(residuals @ residuals / np.count_nonzero(residuals)), roots)
         rivals = [
             term
             for term, statistic in shortlist.items()

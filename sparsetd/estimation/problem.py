@@ -131,7 +131,7 @@ class Problem:
     @property
     def value_range(self) -> tuple[float, float]:
         """The least and the greatest value that rewards like the observed ones could add up to."""
-        return self.statistics.returns.value_range(self.options.gamma)
+        return self.statistics.returns.value_range(self.options.gamma, self.options.horizon)
 
     @property
     def constant_value(self) -> float:

@@ -66,7 +66,7 @@ def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> Fit
     fitted = sandwich
     if solved.traced is not solved.one_step and not problem.options.horizon:
         fitted = SandwichEstimator(solved.traced)
-    value = logged_policy_value(one_step, lambda: tuning).with_interval(problem)
+    value = logged_policy_value(sandwich, lambda: weights)
     return FitResult(
         options=problem.options.model_copy(update={"trace": solved.trace}),
         hyperparameters=tuning.hyperparameters,
