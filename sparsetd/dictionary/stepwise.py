@@ -41,7 +41,7 @@ class Regression:
     meat: Floats
     """Σ s_g·s_gᵀ, for s_g = Z_gᵀe_g and e the residuals of the model that the search starts from."""
     variance: float
-    """The mean of e²."""
+    """The mean of e², over the rows that have any weight."""
 
     @classmethod
     def of(
@@ -59,7 +59,7 @@ class Regression:
             gram=gram * both_scales,
             target=products * scale * target_scale,
             meat=scores @ scores.T * both_scales,
-            variance=float(np.mean((residuals * target_scale) ** 2)),
+            variance=float(residuals @ residuals * target_scale**2 / np.count_nonzero(residuals)),
         )
 
     def search(self, chosen: Mask, charges: Floats, max_chosen: int) -> Mask:
