@@ -17,6 +17,7 @@ SECTIONS = (
     "hard_cases",
     "selection",
     "coverage",
+    "logged_value",
     "state_values",
     "policies",
     "lspi",

@@ -15,7 +15,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal, row_slices, stored_width
+from sparsetd._utils.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    dense,
+    reciprocal,
+    row_slices,
+    stored_width,
+)
 from sparsetd.data.batches import map_reduce
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
@@ -48,10 +56,17 @@ class BackupCompletion:
     @classmethod
     def of(cls, sandwich: SandwichEstimator, fitted_weights: FittedWeights) -> BackupCompletion:
         """Raises `FitError` where the error of the backups cannot be measured."""
+        return cls._on(sandwich, _affordable_columns(sandwich, fitted_weights))
+
+    def without(self, features: Mask) -> BackupCompletion:
+        return self._on(self.sandwich, self.columns[~features[self.columns]])
+
+    @classmethod
+    def _on(cls, sandwich: SandwichEstimator, columns: Indices) -> BackupCompletion:
         system = sandwich.system
         horizon = sandwich.problem.options.horizon
         assert horizon is not None
-        columns = stable_columns(sandwich, _affordable_columns(sandwich, fitted_weights))
+        columns = stable_columns(sandwich, columns)
         gram = system.gram(columns)
         inverse_gram = np.linalg.pinv(gram, NULL_EIGENVALUE, hermitian=True)
         backup = np.eye(len(columns)) - inverse_gram @ system.block(columns, columns)

@@ -186,21 +186,21 @@ class _Returns:
         )
 
     def _step_effect(self) -> float:
-        """What the features of the step add to the value beyond the data, against their mean."""
+        """How much the value beyond the data owes to the features that move with the step."""
         if not (self.completion and self.open_weight):
             return 0
         weights = self.completion.weights
-        is_of_step = step_features(self.problem, self.follow_up)[weights.columns]
+        columns = weights.columns[weights.table.any(axis=0)]
+        is_of_step = step_features(self.problem, self.follow_up, columns)
         if not is_of_step.any():
             return 0
-        of_step = StepWeights(weights.columns[is_of_step], weights.table[:, is_of_step])
-        legs = self.kaplan_meier.legs
         chosen = np.flatnonzero(self.kaplan_meier.is_open_ended)
-        steps = legs.ends[chosen]
-        values = self._read(chosen, "phi_next", of_step)
-        means = of_step.table @ self.problem.statistics.features.mean[of_step.columns]
-        shares = (self.kaplan_meier.weights * self._discounts)[chosen]
-        return float(shares @ (values - means.take(steps, mode="clip")))
+        values, pooled_values = (
+            self._read(chosen, "phi_next", completion.weights)
+            for completion in (self.completion, self.completion.without(is_of_step))
+        )
+        shares = self.kaplan_meier.weights[chosen] * self._discounts[chosen]
+        return float(shares @ (values - pooled_values))
 
     @functools.cached_property
     def _discounts(self) -> Floats:

@@ -1,8 +1,8 @@
 """The state values that complete a cut-off episode, and the error that their weights bring.
 
 Shrunk weights are biased, so these are LSTD's (Bradtke and Barto, 1996), on all features or, where
-rows are scarce, on screened ones. An estimate that is linear in them, mᵀx, has its error measured by
-the delta method and its bias by the jackknife.
+rows are scarce, on screened ones. An estimate that is linear in them, mᵀx, has its error measured
+by the delta method and its bias by the jackknife.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, reciprocal
 from sparsetd.errors import FitError
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.delta_method import effective_count, weighted_cluster_count
@@ -77,6 +77,9 @@ class Completion(Protocol):
     def error(self, gradient: Floats) -> WeightError:
         """That of Σ c·V(s), given one of the results of `weights.gradient`."""
 
+    def without(self, features: Mask) -> Completion:
+        """The same values, fitted without those features."""
+
 
 @dataclass(frozen=True)
 class LstdCompletion:
@@ -94,6 +97,10 @@ class LstdCompletion:
             columns = forward_select(sandwich, x).columns
         sandwich.require_enough_rows(len(columns))
         return cls(sandwich, sandwich.lstd(stable_columns(sandwich, columns)))
+
+    def without(self, features: Mask) -> LstdCompletion:
+        columns = stable_columns(self.sandwich, self.lstd.columns[~features[self.lstd.columns]])
+        return LstdCompletion(self.sandwich, self.sandwich.lstd(columns))
 
     @functools.cached_property
     def weights(self) -> StepWeights:

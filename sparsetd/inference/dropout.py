@@ -105,7 +105,7 @@ def _measures(values: StepWeights, columns: Indices, phi: Matrix) -> Floats:
 
 @dataclass(frozen=True)
 class _Terms:
-    """For each standardized measure z: z, z², and how far z is above 1 and below −1."""
+    """For each standardized measure z: z, z², and ramps in z and in |z| that level off."""
 
     values: StepWeights
     columns: Indices
@@ -114,7 +114,9 @@ class _Terms:
 
     def of_measures(self, measures: Floats) -> Floats:
         z = np.clip((measures - self.means) * self.scales, -_MAX_DEVIATIONS, _MAX_DEVIATIONS)
-        return np.hstack([z, z**2, np.maximum(z - 1, 0), np.maximum(-z - 1, 0)])
+        ramps = [np.clip(z - knot, 0, 1) for knot in (-2, -1, 0, 1)]
+        outward_ramps = [np.clip(np.abs(z) - knot, 0, 0.5) for knot in (0.5, 1, 1.5)]
+        return np.hstack([z, z**2, *ramps, *outward_ramps])
 
     def of_states(self, chosen: list[int], phi: Matrix) -> Floats:
         return self.of_measures(_measures(self.values, self.columns, phi))[:, chosen]

@@ -5,17 +5,19 @@ in the later half of the observed steps and from then on. The weighted TD errors
 add up to c times the discounted weight that ends there, which gives c. The drift D is c times the
 weight that is left for V to complete.
 
-Nothing in the data shows whether a drift has stopped. So the interval reaches further in its
-direction, and likewise in the direction in which V's own functions of the step have moved it.
+Features that move with the step take up such a drift, so what they add to the value beyond the data
+counts with it, as the *trend*. Nothing in the data shows whether a trend has stopped, so the
+interval reaches further in its direction.
 """
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, dense, reciprocal
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, reciprocal
 from sparsetd.bases.auto import Auto
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.kaplan_meier import KaplanMeier
@@ -25,9 +27,9 @@ from sparsetd.statistics.row_reading import map_rows
 _NOISE_Z = 2
 """A drift within this many standard errors of 0 does not move the estimate."""
 
-_FURTHER_TREND = 3
-"""A trend may go on this many times as far again. The value beyond the data lies about so much
-further from the late steps than those from the mean step, where it is a quarter of the whole."""
+_FURTHER_TREND = 2
+"""A credible trend may go on this many times as far again, on top of its own size. Where a quarter
+of the value lies beyond the data, a straight line through the mean and the late steps does."""
 
 _MAX_TREND_SHARE = 0.1
 _SURE_CREDIBILITY = 0.75
@@ -40,7 +42,10 @@ _MIN_ENDING_SHARE = 1e-9
 _COMPARED_EPISODES = 50
 _COMPARED_STEPS = 12
 _MIN_MOVING_EPISODES = 10
-"""Features are compared in so many episodes and steps. Fewer moves than this may agree by chance."""
+"""Features are compared in so many episodes and steps. Fewer moves may agree by chance."""
+
+_MAX_COMPARED_COLUMNS = 3000
+"""More than this are the features of a table or of tiles, and too many to hold densely."""
 
 _ROUNDING = 1e-6
 """Features may be stored in single precision."""
@@ -122,21 +127,27 @@ def _unit_values(problem: Problem, steps: Indices) -> Floats:
     return np.asarray(discounts * annuities[horizon - steps])
 
 
-def step_features(problem: Problem, follow_up: FollowUp) -> Mask:
+def step_features(problem: Problem, follow_up: FollowUp, columns: Indices) -> Mask:
     """The features that move with the step, and so take up a drift that `Drift` cannot then see.
 
-    They are those that the basis made from history, and any that are a function of the step, or
-    such a function times something that is fixed for an episode.
+    They are those that the basis made from history, and any of `columns` that are a function of
+    the step, or such a function times something that is fixed for an episode.
     """
-    is_of_history = _history_features(problem)
-    if problem.statistics.sparse:  # A table's or tiles' features are too many to compare.
-        return is_of_history
+    is_of_step = _history_features(problem)
+    if not 0 < len(columns) <= _MAX_COMPARED_COLUMNS:
+        return is_of_step
     n_steps = follow_up.n_observed_steps
     episodes = np.flatnonzero(follow_up.lengths >= n_steps)[:_COMPARED_EPISODES]
     steps = np.unique(np.geomspace(1, n_steps, _COMPARED_STEPS).round().astype(int)) - 1
-    features = map_rows(problem.batches, _rows_at(follow_up, episodes, steps), "phi", dense)
+    rows = _rows_at(follow_up, episodes, steps)
+    features = map_rows(problem.batches, rows, "phi", functools.partial(_on_columns, columns))
     paths = features.reshape(len(episodes), len(steps), -1)
-    return is_of_history | _fan_out(paths) | _fan_out(paths[:, ::-1])
+    is_of_step[columns] |= _fan_out(paths) | _fan_out(paths[:, ::-1])
+    return is_of_step
+
+
+def _on_columns(columns: Indices, phi: Matrix) -> Floats:
+    return dense(phi[:, columns])
 
 
 def _history_features(problem: Problem) -> Mask:

@@ -81,8 +81,8 @@ class Rows:
 class Legs:
     """The episodes, cut into legs at the steps `stops`. The legs of one episode are adjacent.
 
-    The steps between two stops are a stage. No episode is cut off within a stage, so a leg's rewards
-    can be added up, and only the state at its end matters.
+    The steps between two stops are a stage. No episode is cut off within a stage, so a leg's
+    rewards can be added up, and only the state at its end matters.
     """
 
     stops: Indices

@@ -11,6 +11,7 @@ import pytest
 
 import sparsetd
 from sparsetd.readers.tables.options import TableOptions
+from tests.support import worlds
 from tests.support.logs import ward_log
 from tests.support.server import COMMAND
 
@@ -39,6 +40,15 @@ def test_fit_prints_a_summary_or_json(server, tmp_path):
     summary = run(server, *command).stdout
     assert f"is worth {expected.policy_value.estimate:.2f} on average (95% interval" in summary
     assert "\x1b" not in summary
+
+
+def test_the_summary_says_how_much_is_extrapolated(server, tmp_path):
+    log = worlds.SUBSCRIBERS.log(300, (4, 4))
+    log.to_csv(tmp_path / "log.csv", index=False)
+    share = sparsetd.fit(sparsetd.read_table(log), horizon=12).policy_value.extrapolated
+    summary = run(server, COMMAND, "fit", tmp_path / "log.csv", "--horizon", "12").stdout
+    assert " on average over 12 steps (95% interval" in summary
+    assert f"About {share:.0%} of that is extrapolated" in summary
 
 
 def test_fit_takes_every_option(server):

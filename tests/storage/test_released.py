@@ -28,6 +28,8 @@ def test_a_released_store_opens_whole(folder, tmp_path):
             assert_within(answer, expect(200, server.get(path)))
         for model in expect(200, server.get("/models"))["items"]:
             assert server.get(f"/models/{model['id']}/report").status_code == 200
+            for value in model["policy_value"], server.query(model, "value"):
+                assert value["method"] is value["extrapolated"] is None
             again = server.fit({"id": model["dataset_id"]}, **model["settings"])
             if model["dataset_id"] not in WITH_OPEN_STEPS:
                 assert server.weights(again) == pytest.approx(server.weights(model))

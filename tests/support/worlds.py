@@ -1,5 +1,6 @@
 """Simulated logs, as a database would export them, whose true values are known."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,30 +10,54 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class World:
-    """A state is a dict of arrays, with an entry for each episode."""
+    """A state is a dict of arrays, with an entry for each episode. Names with _ are not logged."""
 
     start: Callable  # (rng, n) -> state
     step: Callable  # (rng, state, action, t) -> next state, reward, terminated
     gamma: float
-    value: float
-    """Of the logged policy."""
+    value: float | None = None
+    """Of the logged policy, where it is known exactly."""
     n_actions: int = 0
     """They are logged at random."""
 
-    def log(self, n, observed=(999, 999), seed=0):
-        """Each episode is cut off after a number of steps in the range `observed`."""
+    def log(self, n, observed=(999, 999), seed=0, dropout=None, final_row=False):
+        """Each episode is cut off after a number of steps in the range `observed`.
+
+        `dropout(state)` is the chance of being cut off sooner, on reaching a state. With
+        `final_row`, a cut-off episode ends in a row that shows that state and no reward.
+        """
         rng, frames, t = np.random.default_rng(seed), [], 0
         state, ids = self.start(rng, n), np.arange(n)
         limits = rng.integers(observed[0], observed[1] + 1, n)
         while len(ids):
             action = rng.integers(self.n_actions or 1, size=len(ids))
+            cut = limits[ids] <= t
+            if dropout and t:
+                cut |= rng.random(len(ids)) < dropout(state)
             following, reward, ends = self.step(rng, state, action, t)
-            row = {"episode": ids, "time": t, **state, "reward": reward, "terminated": ends}
-            frames.append(pd.DataFrame(row | ({"action": action} if self.n_actions else {})))
+            row = {"episode": ids, "time": t}
+            row |= {name: values for name, values in state.items() if not name.startswith("_")}
+            row["reward"] = np.where(cut, np.nan, reward) if final_row else reward
+            row["terminated"] = ends & ~cut
+            frame = pd.DataFrame(row | ({"action": action} if self.n_actions else {}))
+            frames.append(frame if final_row else frame[~cut])
             t += 1
-            on = ~ends & (limits[ids] > t)
+            on = ~ends & ~cut & (final_row | (limits[ids] > t))
             state, ids = {name: values[on] for name, values in following.items()}, ids[on]
         return pd.concat(frames).sort_values(["episode", "time"], ignore_index=True)
+
+    @functools.cache  # noqa: B019 - worlds are constants
+    def simulated_value(self, horizon=None, n=200_000):
+        """The mean return of `n` episodes, followed until the discount leaves next to nothing."""
+        rng, total, t, n_left = np.random.default_rng(987), 0.0, 0, n
+        state = self.start(rng, n)
+        while n_left and t != horizon and self.gamma**t > 2e-4:
+            action = rng.integers(self.n_actions or 1, size=n_left)
+            state, reward, ends = self.step(rng, state, action, t)
+            total += self.gamma**t * np.sum(reward)
+            state = {name: values[~ends] for name, values in state.items()}
+            t, n_left = t + 1, np.count_nonzero(~ends)
+        return float(total / n)
 
 
 def _ends(rng, action, hazard):

@@ -49,7 +49,6 @@ def test_the_last_reward_counts():
 @pytest.mark.parametrize(
     ("world", "basis"),
     [
-        (worlds.GROWING_SPEND, "linear"),
         (worlds.recovering(1), {"kind": "polynomial", "degree": 2}),
         (worlds.recovering(5), {"kind": "polynomial", "degree": 2}),
         (worlds.symptoms(3), "one_hot"),
@@ -59,6 +58,13 @@ def test_the_last_reward_counts():
 def test_states_that_drift_are_carried_on(world, basis):
     model = fit(world, world.log(12_000, (3, 3)), basis=basis, method="lstd")
     assert_near(model.policy_value, world.value, most_error=0.06)
+
+
+def test_a_count_of_the_steps_is_carried_on_but_not_vouched_for():
+    world = worlds.GROWING_SPEND
+    found = fit(world, world.log(12_000, (3, 3)), basis="linear", method="lstd").policy_value
+    assert found.estimate == pytest.approx(world.value, rel=0.06)
+    assert "horizon of 3" in found.reason
 
 
 def test_the_error_allows_for_donors_that_count_twice():

@@ -80,7 +80,7 @@ def test_renumbering_the_episodes_leaves_those_of_a_given_policy():
 
 
 @pytest.mark.parametrize("to_matrix", [np.asarray, sp.csr_array])
-def test_standard_errors_agree_with_refits_that_each_leave_an_episode_out(to_matrix):
+def test_sampling_errors_agree_with_refits_that_each_leave_an_episode_out(to_matrix):
     p = linear_system(3000, 10, episode_length=10, head_start=0.5, seed=3)
     states = p.phi[:4]
 
@@ -89,22 +89,21 @@ def test_standard_errors_agree_with_refits_that_each_leave_an_episode_out(to_mat
         weights = np.linalg.solve(
             phi.T @ (phi - p.gamma * p.phi_next[rows]), phi.T @ p.rewards[rows]
         )
-        return [np.mean(phi[::10] @ weights), *(states @ weights)]
+        return states @ weights
 
     left_out = np.array([values(p.episode != episode) for episode in range(300)])
     jackknife = left_out.std(axis=0) * np.sqrt(299)
     arrays = p.arrays() | {"phi": to_matrix(p.phi), "phi_next": to_matrix(p.phi_next)}
     model = sparsetd.fit(**arrays, gamma=p.gamma, method="lstd")
-    found = [model.policy_value.standard_error, *model.sampling_error(states)]
-    assert found == pytest.approx(jackknife, rel=0.04)
+    assert model.sampling_error(states) == pytest.approx(jackknife, rel=0.04)
 
 
 def test_a_nearly_singular_system_gets_no_interval():
     rng = np.random.default_rng(0)
-    walks = rng.normal(size=(50, 4, 40)).cumsum(axis=1)
-    phi, phi_next = walks[:, :-1].reshape(150, -1), walks[:, 1:].reshape(150, -1)
+    walks = rng.normal(size=(150, 4, 130)).cumsum(axis=1)
+    phi, phi_next = walks[:, :-1].reshape(450, -1), walks[:, 1:].reshape(450, -1)
     growth = np.linalg.eigvals(np.linalg.lstsq(phi, phi_next)[0])
     gamma = 0.999 / growth[growth.imag == 0].real.max()
-    found = sparsetd.fit(phi, phi_next, rng.random(150), gamma=gamma, method="lstd").policy_value
+    found = sparsetd.fit(phi, phi_next, rng.random(450), gamma=gamma, method="lstd").policy_value
     assert found.interval is None
     assert "unstable" in found.reason

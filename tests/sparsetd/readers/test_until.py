@@ -25,9 +25,17 @@ def purchases(n=300):
     return pd.DataFrame({"episode": customer, "time": dates.astype(str), "reward": 30.0})
 
 
+def fit(table, gamma=0.9, **options):
+    return sparsetd.fit(sparsetd.read_table(table, **options), gamma=gamma, method="lstd")
+
+
 def value(table, gamma=0.9, **options):
-    model = sparsetd.fit(sparsetd.read_table(table, **options), gamma=gamma, method="lstd")
-    return model.policy_value.estimate
+    return fit(table, gamma, **options).policy_value.estimate
+
+
+def pooled_value(table, **options):
+    """The value of a log with no features, to which every step that was read counts alike."""
+    return fit(table, **options).weights[0]
 
 
 @pytest.mark.parametrize("timing", ["leaving", "arriving"])
@@ -43,10 +51,10 @@ def test_each_way_of_stating_the_end():
     per_month = 30 * 4 / 12
     for until in "end", "END", "2024-12", "2024-12-31", "seen":
         table = log.assign(seen="2024-12-31") if until == "seen" else log
-        assert value(table, until=until, **MONTHLY) == pytest.approx(per_month / 0.1)
+        assert pooled_value(table, until=until, **MONTHLY) == pytest.approx(per_month / 0.1)
     months = pd.to_datetime(log.time).dt.month.groupby(log.episode).max()
     expected = log.reward.sum() / months.sum() / 0.1
-    assert value(log, until="last_row", **MONTHLY) == pytest.approx(expected)
+    assert pooled_value(log, until="last_row", **MONTHLY) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("until", [None, "end", "last_row", "2024-12", "month"])
@@ -61,7 +69,7 @@ def test_endings_do_not_count_in_a_period_that_nobody_is_seen_to_survive():
     log = worlds.SUBSCRIBERS.log(2000, (3, 3)).drop(columns="premium").assign(reward=1)
     churn = log.terminated[log.time < 2].mean()
     log["time"] = 10 * log.time + 1
-    found = value(log, period=10, until=23, reward="reward")
+    found = pooled_value(log, period=10, until=23, reward="reward")
     assert found == pytest.approx(1 / (1 - 0.9 * (1 - churn)))
 
 
@@ -229,7 +237,7 @@ def test_nines_for_a_survivor_are_refused():
 def test_rows_that_pay_nothing_vouch_for_a_silence():
     months = [f"2025-{month:02}-01" for month in range(1, 13)]
     log = pd.concat([LOG, pd.DataFrame({"episode": 0, "time": months, "reward": 0.0})])
-    assert value(log, until="2025-12", **MONTHLY) == pytest.approx(30 * 4 / 24 / 0.1)
+    assert pooled_value(log, until="2025-12", **MONTHLY) == pytest.approx(30 * 4 / 24 / 0.1)
 
 
 def on_days(days, n_episodes=100):
