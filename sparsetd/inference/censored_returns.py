@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices
+from sparsetd._utils.arrays import Floats, Indices, dense
 from sparsetd.data.imputation import donor_noise
 from sparsetd.errors import FitError
 from sparsetd.estimation.problem import Problem
@@ -74,7 +74,7 @@ class _Terms:
     of_episodes: Floats
     """From the episodes' own rewards and states."""
     of_weights: Floats
-    """From the weights of V, by cluster. It is empty if they make no difference."""
+    """From the weights of V, by cluster. It is empty where V completes no episode."""
     bias_correction: float = 0
 
     def plus(self, share: float, other: _Terms) -> _Terms:
@@ -94,7 +94,7 @@ class _Terms:
             )
         if len(self.of_weights):
             if not episodes_are_clusters(problem.statistics):
-                influence = np.bincount(episode_groups(np.arange(n_episodes)), influence)
+                influence = dense(np.bincount(episode_groups(np.arange(n_episodes)), influence))
             influence = influence + self.of_weights
         return SamplingError.of(influence, len(influence)).with_skewness()
 
@@ -151,8 +151,8 @@ class _Returns:
         tail = kaplan_meier.mean(values * kaplan_meier.is_open_ended)
         drift = Drift.of(self.problem, kaplan_meier, td_errors, _first_late_step(self.follow_up))
         if drift is None:
-            reason = f"No episode ends in the later steps. {_advice(self.follow_up)}"
-            return self._result(pooled, tail, reason)
+            endless = f"No episode ends in the later steps. {_advice(self.follow_up)}"
+            return self._result(pooled, tail, endless)
 
         of_pooled, of_drift = self._terms(td_errors, drift)
         credibility = 1.0
@@ -266,7 +266,8 @@ class _Returns:
         n_episodes = len(self.follow_up.lengths)
         terms = factors[imputed_legs] * noise
         recipients = self.kaplan_meier.legs.episodes[imputed_legs]
-        return np.bincount(donors, terms, n_episodes) - np.bincount(recipients, terms, n_episodes)
+        gained, lost = (np.bincount(each, terms, n_episodes) for each in (donors, recipients))
+        return dense(gained - lost)
 
     @functools.cached_property
     def _imputation_noise(self) -> tuple[Indices, Indices, Floats]:

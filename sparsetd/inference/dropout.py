@@ -57,7 +57,7 @@ def dropout_weights(
     is_risky = (legs.stage_sums(dense(legs.is_cut_off)) > 0) & (legs.stops < n_observed_steps)
     at_risk = np.flatnonzero(legs.goes_on & is_risky[legs.stages])
     is_cut_off = legs.is_cut_off[at_risk]
-    max_terms = min(_MAX_TERMS, np.count_nonzero(is_cut_off) // _DROPOUTS_PER_TERM)
+    max_terms = min(_MAX_TERMS, int(is_cut_off.sum()) // _DROPOUTS_PER_TERM)
     if not max_terms:
         return None
 
@@ -135,7 +135,7 @@ class _Stops:
 
     def means(self, matrix: Floats, weights: Floats) -> Floats:
         """For each leg, the weighted mean of the rows of `matrix` at its stop."""
-        shares = weights * reciprocal(np.bincount(self.labels, weights))[self.labels]
+        shares = weights * reciprocal(dense(np.bincount(self.labels, weights)))[self.labels]
         averaging = sp.csc_array((shares, self.labels, np.arange(len(shares) + 1)))
         return dense(averaging @ matrix)[self.labels]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd._utils.arrays import Floats, Indices, Mask, row_slices
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.transitions import Transitions
 
@@ -21,6 +21,9 @@ _MIN_AT_RISK = 10
 _MAX_STEP_VARIANCE = 20
 """A step may add this many times the first step's variance. Beyond that its few episodes would
 swamp all else, and a model that pools the steps is the lesser evil."""
+
+_BLOCK_ROWS = 1 << 14
+"""Temporaries of this length stay in the cache, and need no fresh pages."""
 
 
 @dataclass(frozen=True)
@@ -158,13 +161,11 @@ def _gather(
     rewards = np.zeros(n_legs)
     last_rows = Rows(batches=np.zeros(n_legs, np.int32), rows=np.zeros(n_legs, int))
     for index, batch in enumerate(follow_up.metadata):
-        step = batch.episodes.step
-        legs = first_legs.take(batch.episodes.number)
-        legs += stage_of_step.take(step, mode="clip")
-        discounted_rewards = discounts.take(step, mode="clip")
-        discounted_rewards *= batch.rewards
-        np.add.at(rewards, legs, discounted_rewards)
-        rows = np.flatnonzero(is_stop.take(step, mode="clip"))
-        last_rows.batches[legs[rows]] = index
-        last_rows.rows[legs[rows]] = rows
+        for block in row_slices(batch.n, 1, _BLOCK_ROWS):
+            step = np.minimum(batch.episodes.step[block], len(steps), dtype=np.intp)
+            legs = first_legs.take(batch.episodes.number[block]) + stage_of_step.take(step)
+            np.add.at(rewards, legs, discounts.take(step) * batch.rewards[block])
+            rows = np.flatnonzero(is_stop.take(step))
+            last_rows.batches[legs[rows]] = index
+            last_rows.rows[legs[rows]] = block.start + rows
     return rewards, last_rows
