@@ -56,6 +56,8 @@ class Auto(Expansion):
 
     kind: Literal["auto"] = "auto"
     terms: list[Term] = []
+    n_free: int = 0
+    """The first so many terms turn a score into a value. Like the constant, they are not shrunk."""
     history: list[Summary] = []
     scores: list[Score] = []
     average: Average | None = None
@@ -109,6 +111,11 @@ class Auto(Expansion):
     def redundant(self, inputs: Inputs, k: int) -> Mask:
         linear = _LINEAR.redundant(inputs, k - len(self.terms))
         return np.append(linear, np.zeros(len(self.terms), bool))
+
+    def free(self, k: int) -> Mask:
+        """Which of the `k` features a standardized fit leaves unpenalised, besides the constant."""
+        term_numbers = np.arange(k) - (k - len(self.terms))
+        return np.asarray((term_numbers >= 0) & (term_numbers < self.n_free))
 
     def _average_terms(self, values: Floats, inputs: Inputs, average: Average) -> Floats:
         typical = np.broadcast_to(average.typical, (len(values), len(self.history)))

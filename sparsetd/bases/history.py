@@ -40,7 +40,7 @@ class Signal(Record):
 
     def name(self, inputs: Inputs) -> str:
         if self.column is None:
-            subject = "rewarded" if self.source == "event" else self.source
+            subject = "rewards" if self.source == "event" else self.source
         else:
             subject = inputs.used[self.column].name
         if self.source == "change":
@@ -55,6 +55,8 @@ class Summary(Record):
     signal: Signal = Signal(source="reward")
     window: int | None = None
     """A mean's weights fade by 1 − 1/window a step, so they add up to it. None weighs all alike."""
+    repeats: bool = False
+    """Whether a mean leaves out the first step, whose reward is only what starts an episode."""
     prior: float = 0
     """The summary of no rows. Means start from one such observation, so a short past counts less."""
 
@@ -65,8 +67,12 @@ class Summary(Record):
     def name(self, inputs: Inputs) -> str:
         signal = self.signal.name(inputs)
         if self.statistic == "mean":
+            subject = f"repeat {signal}" if self.repeats else signal
+            is_indicator = self.signal.source == "event" or self.signal.label is not None
             span = f", last {self.window} steps" if self.window else " so far"
-            return f"mean {signal}{span}"
+            return f"{'rate of' if is_indicator else 'mean'} {subject}{span}"
+        if self.signal.source == "event":
+            return "steps since a reward" if self.counts_steps else "last step had a reward"
         names = {"step": "step", "size": "mean nonzero reward", "since": f"steps since {signal}"}
         return names.get(self.statistic, f"{self.statistic} {signal}")
 
@@ -85,7 +91,10 @@ class Summary(Record):
                 n_events = rows.sum_so_far(dense(signal != 0), 1)
                 return (rows.sum_so_far(signal, 1) + self.prior) / (n_events + 1)
         decay = 1 - 1 / self.window if self.window else 1
-        exposure = np.cumsum(decay ** np.arange(rows.step.max() + 1.0))[rows.step]
+        exposures = np.append(0, np.cumsum(decay ** np.arange(rows.step.max() + 1.0)))
+        if self.repeats:
+            signal = np.where(rows.is_first, 0, signal)
+        exposure = exposures[rows.step + (not self.repeats)]
         return np.asarray((rows.sum_so_far(signal, decay) + self.prior) / (exposure + 1))
 
 

@@ -7,7 +7,7 @@ joins the tier of the richest variable that it uses.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sparsetd.bases.auto import Auto, Omissions
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import number_repeats
 from sparsetd.bases.history import Summary, summarise
-from sparsetd.bases.terms import Factor, Score, Variables
+from sparsetd.bases.terms import Factor, Score, Term, Variables
 from sparsetd.data.transitions import Transitions
 from sparsetd.dictionary.averaging import average_over_histories
 from sparsetd.dictionary.factors import (
@@ -69,22 +69,25 @@ def grow_basis(
     tiers = _tiers(sample, columns[:_MAX_CURVED_COLUMNS], summaries, returns.states)
     scores = _scores(sample, summaries, returns, tiers)
 
+    free_terms = list(dict.fromkeys(_credibility_terms(scores, tiers, returns.states)))
+    all_factors = _with_scores(tiers, scores, returns.states)
     max_terms = min(_MAX_TERMS, len(sample.rows) // _ROWS_PER_TERM)
-    search = TermSearch(base, max_terms=max_terms, max_degree=_MAX_DEGREE)
+    search = TermSearch([*base, *free_terms], max_terms=max_terms, max_degree=_MAX_DEGREE)
     search.grow(
-        factor_tables(_with_scores(tiers, scores, returns.states), returns.states, sample.cluster_starts),
+        factor_tables(all_factors, returns.states, sample.cluster_starts),
         [functools.partial(returns.target, trace=trace) for trace in traces],
     )
+    terms = [*free_terms, *search.terms]
     omissions = Omissions(
         curves=[inputs.used[j].name for j in columns[_MAX_CURVED_COLUMNS:]],
         history=without_history,
         n_rows=None if sample.is_whole else len(sample.rows),
         terms=len(search.terms) == _MAX_TERMS,
     )
-    expansion = Auto(terms=search.terms, history=summaries, scores=scores, omissions=omissions)
+    expansion = Auto(terms=terms, n_free=len(free_terms), history=summaries, scores=scores, omissions=omissions)
     expansion = without_unused(expansion, len(inputs.used))
     if expansion.history:
-        weights, _, _ = returns.weights([*base, *search.terms], traces[0])
+        weights, _, _ = returns.weights([*base, *terms], traces[0])
         average = average_over_histories(
             expansion,
             sample,
@@ -161,3 +164,22 @@ def _with_scores(
         x = states[j]
         tier |= charged([number_factors(j, x, x.min(), x.max(), FINE_KNOTS)])
     return extended
+
+
+def _credibility_terms(
+    scores: Sequence[Score], tiers: Sequence[Charges], states: Variables
+) -> Iterator[Term]:
+    """Terms that give a score another weight in the first steps, if it rests on history.
+
+    A short past deserves less belief (Bühlmann, 1967). Without these the many early rows would
+    decide how long a score lasts, although predictions are made at the end of each episode.
+    """
+    _, step_factors, history_factors = tiers
+    hinges = [factor for factor in step_factors if factor.shape == "below"]
+    for j, score in enumerate(scores, len(states) - len(scores)):
+        factors = {factor for term in score.terms for factor in term}
+        if hinges and factors & history_factors.keys():
+            first = next(iter(step_factors))
+            early = hinges[len(hinges) // 2]
+            line = Factor(variable=j, shape="line", low=states[j].min(), high=states[j].max())
+            yield from [(line,), (first,), (early,), (early, line)]

@@ -17,6 +17,7 @@ def without_unused(expansion: Auto, n_inputs: int) -> Auto:
     new_number = {j: new for new, j in enumerate([*range(n_inputs), *history, *scores])}
     return Auto(
         terms=_renumbered(expansion.terms, new_number),
+        n_free=expansion.n_free,
         history=list(history.values()),
         scores=[_renumbered_score(score, new_number) for score in scores.values()],
         omissions=expansion.omissions,

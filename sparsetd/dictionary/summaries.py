@@ -30,11 +30,7 @@ def propose_summaries(
     read = signal_reader(rows, inputs, actions)
     summaries = [Summary(statistic="step")]
 
-    reward = Signal(source="reward")
-    summaries += _summaries(read, reward, ("last", "first", "mean"))
-    if _MIN_ZERO_SHARE < np.mean(rows.rewards == 0) < 1:
-        summaries += _summaries(read, Signal(source="event"), ("last", "mean", "since"))
-        summaries.append(Summary(statistic="size", prior=rows.rewards[rows.rewards != 0].mean()))
+    summaries += _reward_summaries(rows, read)
 
     counts = np.bincount(rows.actions[rows.actions >= 0], minlength=len(actions))
     by_count = [label for _, label in sorted(zip(-counts, actions, strict=True))]
@@ -56,6 +52,28 @@ def propose_summaries(
     if not sample.has_many_episodes:  # A first value would only tell the few episodes apart.
         summaries = [summary for summary in summaries if summary.statistic != "first"]
     return summaries, left_out + [inputs.used[j].name for j in changing[_MAX_COLUMNS:]]
+
+
+def _reward_summaries(rows: Trajectories, read: Callable[[Signal], Floats]) -> Iterator[Summary]:
+    reward = Signal(source="reward")
+    event = Signal(source="event")
+    is_event = rows.rewards != 0
+    yield from _summaries(read, reward, ("last", "first"))
+    if not (is_event.any() and np.mean(~is_event) > _MIN_ZERO_SHARE):
+        yield from _summaries(read, reward, ("mean",))
+        return
+    yield from _summaries(read, event, ("last", "since"))
+    yield Summary(statistic="size", prior=rows.rewards[is_event].mean())
+
+    # A log of purchases starts each customer at one, which says nothing of how often they buy.
+    repeats = bool(np.mean(~is_event[rows.is_first]) < _MIN_ZERO_SHARE)
+    counted = ~rows.is_first if repeats else slice(None)
+    for signal in reward, event:
+        prior = float(read(signal)[counted].mean())
+        for window in _WINDOWS:
+            yield Summary(
+                statistic="mean", signal=signal, window=window, repeats=repeats, prior=prior
+            )
 
 
 def _informative(labels: Sequence[str]) -> Sequence[str | None]:

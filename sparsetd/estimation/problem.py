@@ -86,6 +86,8 @@ class Problem:
         standardizer = Standardizer.of(self.statistics, self.options.standardize, self.used)
         inputs = self.basis.inputs if self.basis else None
         free = unpenalized_features(self.options, self.names, self.used, inputs)
+        if self.auto and self.options.standardize and self.options.penalised:
+            free |= self.auto.free(len(free))
         return standardizer.freeing(free)
 
     @functools.cached_property
@@ -125,8 +127,10 @@ class Problem:
         self._lstd_cache.clear()
 
     @property
-    def has_automatic_basis(self) -> bool:
-        return self.basis is not None and isinstance(self.basis.expansion, Auto)
+    def auto(self) -> Auto | None:
+        """The expansion, if the basis is auto."""
+        expansion = self.basis.expansion if self.basis else None
+        return expansion if isinstance(expansion, Auto) else None
 
     @property
     def value_range(self) -> tuple[float, float]:

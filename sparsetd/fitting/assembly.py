@@ -49,7 +49,7 @@ def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
         basis=problem.basis,
         given_names=None if problem.basis else problem.layout.feature_names,
         actions=result.actions,
-        value_range=problem.value_range if problem.has_automatic_basis and not result.actions else None,
+        value_range=problem.value_range if problem.auto and not result.actions else None,
     )
 
 

@@ -136,7 +136,7 @@ def _diagnose_numeric_state(problem: Problem) -> Iterator[Diagnostic]:
 
 
 def _diagnose_dictionary(problem: Problem) -> Iterator[Diagnostic]:
-    if not (problem.basis and isinstance(problem.basis.expansion, Auto)):
+    if not (problem.basis and problem.auto):
         return
     numbered = [column.name for column in problem.basis.inputs.used if column.numbered]
     if numbered:
@@ -146,7 +146,7 @@ def _diagnose_dictionary(problem: Problem) -> Iterator[Diagnostic]:
             "the numbers are taken as labels and not as quantities.",
         )
 
-    omissions = problem.basis.expansion.omissions
+    omissions = problem.auto.omissions
     limits = []
     if omissions.curves:
         limits.append(f"These columns get no curves or products: {listing(omissions.curves)}.")
@@ -187,7 +187,7 @@ def _diagnose_values(
             "value for all of them would. Do not rank states by it. More episodes, other "
             "features or another lambda may help.",
         )
-    if not problem.has_automatic_basis:  # Its answers are held to the range.
+    if not problem.auto:  # Its answers are held to the range.
         yield from diagnose_range(problem, times(problem.sample.phi, estimate.weights))
     if estimate.passed_turning_point:
         yield Diagnostic(
