@@ -11,6 +11,7 @@ from typing import Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
+from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Mask, Matrix
 from sparsetd.bases.expansion import Expansion, Size
@@ -41,9 +42,9 @@ class Average(Record):
 class Omissions(Record):
     """What the search for terms left out, to bound its work."""
 
-    curves: list[str] = []
+    curves: list[str] = Field(default_factory=list)
     """The columns that were not tried in curves and products."""
-    history: list[str] = []
+    history: list[str] = Field(default_factory=list)
     """The changing columns and the actions whose past was not tried."""
     n_rows: int | None = None
     """The number of rows that were searched, if it was not all."""
@@ -55,11 +56,11 @@ class Auto(Expansion):
     """φ = (the linear basis, terms). Every feature is flat beyond the range of the data."""
 
     kind: Literal["auto"] = "auto"
-    terms: list[Term] = []
+    terms: list[Term] = Field(default_factory=list)
     n_free: int = 0
     """The first so many terms turn a score into a value. Like the constant, they are not shrunk."""
-    history: list[Summary] = []
-    scores: list[Score] = []
+    history: list[Summary] = Field(default_factory=list)
+    scores: list[Score] = Field(default_factory=list)
     average: Average | None = None
     omissions: Omissions = Omissions()
 
@@ -86,7 +87,7 @@ class Auto(Expansion):
         ]
 
     def features(self, values: Floats, inputs: Inputs) -> Matrix:
-        """φ for a matrix of inputs and summaries; for one of inputs alone, its mean over histories."""
+        """φ for a matrix of inputs and summaries. For inputs alone, its mean over histories."""
         linear = _LINEAR.features(inputs.clipped(values[:, : len(inputs.used)]), inputs)
         if not self.terms:
             return linear

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Mask, Matrix
 from sparsetd.bases.auto import Auto
-from sparsetd.bases.history import Summary
 from sparsetd.bases.expansion import Expansion
+from sparsetd.bases.history import Summary
 from sparsetd.bases.identity import Identity
 from sparsetd.bases.inputs import Inputs
 from sparsetd.bases.kinds import AnyExpansion

@@ -40,7 +40,7 @@ class Signal(Record):
 
     def name(self, inputs: Inputs) -> str:
         if self.column is None:
-            subject = "rewards" if self.source == "event" else self.source
+            subject: str = "rewards" if self.source == "event" else self.source
         else:
             subject = inputs.used[self.column].name
         if self.source == "change":

@@ -72,13 +72,13 @@ class Factor(Record):
         if self.shape == "level":
             indicator = dense(x == self.origin)
             return indicator + self.share * (x == UNSEEN) if self.share else indicator
-        shifted = x.clip(self.low, self.high)
+        shifted: Floats = x.clip(self.low, self.high)
         shifted -= self.origin
         if self.shape == "log":
-            return np.log(shifted, out=shifted)
+            return np.log(shifted)
         if self.shape == "reciprocal":
-            return np.reciprocal(shifted, out=shifted)
-        return np.negative(shifted, out=shifted) if self.shape == "below" else shifted
+            return 1 / shifted
+        return -shifted if self.shape == "below" else shifted
 
     def name(self, names: Sequence[str], inputs: Inputs) -> str:
         """`names` are those of the variables."""
@@ -126,6 +126,11 @@ class Score(Record):
 
     name: str
     models: list[LinearModel]
+
+    @property
+    def is_risk(self) -> bool:
+        """Whether it is a chance alone, with no amount."""
+        return self.models[-1].link == "logit"
 
     @property
     def terms(self) -> list[Term]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
@@ -64,8 +65,15 @@ class Trajectories:
         return len(self.rows)
 
     def __getitem__(self, picks: slice | Indices) -> Trajectories:
-        arrays = (self.rows, self.episode, self.step, self.rewards, self.terminated, self.actions)
-        return Trajectories(self.batches, self.offsets, *(array[picks] for array in arrays))
+        return replace(
+            self,
+            rows=self.rows[picks],
+            episode=self.episode[picks],
+            step=self.step[picks],
+            rewards=self.rewards[picks],
+            terminated=self.terminated[picks],
+            actions=self.actions[picks],
+        )
 
     @functools.cached_property
     def is_first(self) -> Mask:
@@ -110,7 +118,7 @@ class Trajectories:
         starts = np.flatnonzero(self.is_first)
         _, first_of_chunk = np.unique(starts // max(n_rows, 1), return_index=True)
         bounds = [*starts[first_of_chunk].tolist(), len(self)]
-        return (self[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False))
+        return (self[start:stop] for start, stop in itertools.pairwise(bounds))
 
     def _gather(
         self, matrix_of: Callable[[Transitions], Matrix], convert: Callable[[Matrix], Matrix]

@@ -24,12 +24,13 @@ _MIN_SKEWNESS = 0.5
 _MAX_SPREAD = 1e15
 """Products of variables with a wider range, or a narrower than its reciprocal, could not be held."""
 
+Families = list[list[Factor]]
+"""The factors of one variable, in groups of like ones. The first has the plainest."""
 Charges = dict[Factor, float]
 """Factors, each with twice the logarithm of the number of its rivals."""
 
 
-def input_factors(variable: int, column: Input, x: Floats) -> list[list[Factor]]:
-    """Families of factors for a column. The first family has its plainest ones."""
+def input_factors(variable: int, column: Input, x: Floats) -> Families:
     blank = [Factor(variable=variable, shape="blank")] if column.has_blanks else []
     if column.is_category:
         return [label_levels(variable, column)[:_MAX_LABELS] + blank]
@@ -48,7 +49,7 @@ def label_levels(variable: int, column: Input) -> list[Factor]:
 
 def number_factors(
     variable: int, x: Floats, low: float, high: float, quantiles: Sequence[float]
-) -> list[list[Factor]]:
+) -> Families:
     """The smooth curves of `x`, held between `low` and `high`, and then its hinges."""
     if not 1 / _MAX_SPREAD < high - low < _MAX_SPREAD or not np.ptp(x):
         return [[]]
@@ -73,11 +74,12 @@ def number_factors(
     knots = {_round_quantile(ordered, quantile) for quantile in quantiles}
     knots = {knot for knot in knots if low < knot < high}
     hinges = [curve("above", knot, start=knot) for knot in sorted(knots) if knot >= median]
-    hinges += [curve("below", knot, stop=knot) for knot in sorted(knots) if knot <= median]
+    # These vanish for large x, so their products stay bounded where a long tail has few rows.
+    hinges += [curve("below", knot, stop=knot) for knot in sorted(knots)]
     return [smooth, hinges]
 
 
-def count_factors(variable: int, most: float) -> list[list[Factor]]:
+def count_factors(variable: int, most: float) -> Families:
     """Those of a number of steps, which all level off at `most` so that none runs away."""
     smooth = [
         Factor(variable=variable, shape="level", origin=0),
@@ -94,7 +96,7 @@ def count_factors(variable: int, most: float) -> list[list[Factor]]:
     return [smooth, hinges, [Factor(variable=variable, shape="level", origin=t) for t in levels]]
 
 
-def charged(variables: Sequence[list[list[Factor]]]) -> Charges:
+def charged(variables: Sequence[Families]) -> Charges:
     """The factors of like variables. Each one's rivals are its family in all of them."""
     return {
         factor: 2 * math.log(len(variables) * len(family) * (1 + rank))

@@ -30,10 +30,18 @@ class Glm:
         self._link = link
         self._outcome = outcome
         self._variables = variables
-        self._counts = outcome > 0
+        self._is_positive = outcome > 0
         mean = outcome.mean()
-        odds = mean / (1 - mean) if link == "logit" else outcome[self._counts].mean()
+        odds = mean / (1 - mean) if link == "logit" else outcome[self._is_positive].mean()
         self._predictor = np.full(len(outcome), np.log(odds))
+
+    @property
+    def n_events(self) -> int:
+        """How many rows inform the model: those of the rarer outcome, or the sizes if they vary."""
+        n_positive = int(np.count_nonzero(self._is_positive))
+        if self._link == "logit":
+            return min(n_positive, len(self._is_positive) - n_positive)
+        return n_positive if np.ptp(self._outcome[self._is_positive]) else 0
 
     def fit(self, terms: Sequence[Term]) -> LinearModel:
         """The maximum of the likelihood, starting near the last fit and halving harmful steps."""
@@ -71,13 +79,15 @@ class Glm:
         """The target and the weights of the least squares that make one step of Fisher scoring."""
         expected = inverse_link(self._link, predictor)
         if self._link == "log":
-            return predictor + self._outcome / expected - 1, self._counts.astype(float)
+            return predictor + self._outcome / expected - 1, self._is_positive.astype(float)
         variances = np.maximum(expected * (1 - expected), _MIN_VARIANCE * self._outcome.mean())
         return predictor + (self._outcome - expected) / variances, variances
 
     def _log_likelihood(self, predictor: Floats) -> float:
         if self._link == "log":
-            return -float((self._outcome / inverse_link("log", predictor) + predictor) @ self._counts)
+            return -float(
+                (self._outcome / inverse_link("log", predictor) + predictor) @ self._is_positive
+            )
         return float(self._outcome @ predictor - np.logaddexp(0, predictor).sum())
 
 

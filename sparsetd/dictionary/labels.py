@@ -7,6 +7,8 @@ is von Neumann's (1941), here on second differences and with the noise of the me
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -16,7 +18,6 @@ from sparsetd.bases.measuring import numbers_as_labels
 from sparsetd.bases.terms import Term, Variables, term_values
 from sparsetd.dictionary.sample import Sample
 from sparsetd.dictionary.stepwise import least_squares
-from collections.abc import Sequence
 
 _MIN_VALUES = 3
 _SIGNIFICANCE = 1e-4
@@ -26,32 +27,44 @@ _MIN_ROUGHNESS = 0.4
 _LARGEST_EXACT = 2**53
 
 
-def with_labels(sample: Sample, base: Sequence[Term], target: Floats) -> Inputs:
-    """The sample's inputs, with those that predict `target` as labels would made categories.
+def with_labels(sample: Sample, base: Sequence[Term], returns: Callable[[], Floats]) -> Inputs:
+    """The sample's inputs, with those that predict the `returns` as labels would made categories.
 
     Each is judged by its partial residuals: what the rest of the linear `base` leaves.
     """
-    used = list(sample.inputs.used)
-    design = term_values(base, Variables(sample.values, sample.inputs))
+    inputs = sample.inputs
+    suspects = {
+        index: factor.variable
+        for index, (factor,) in enumerate(base)
+        if factor.shape == "line"
+        and not inputs.used[factor.variable].two_valued
+        and _are_whole(sample.values[:, factor.variable])
+    }
+    if not suspects:
+        return inputs
+
+    target = returns()
+    design = term_values(base, Variables(sample.values, inputs))
     design -= design.mean(axis=1, keepdims=True)
     weights = least_squares(design, target - target.mean())
     residuals = target - weights @ design
-    for (factor,), weight, values in zip(base, weights, design, strict=True):
-        j = factor.variable
-        if factor.shape != "line" or used[j].two_valued:
-            continue
-        if _are_labels(sample.values[:, j], residuals + weight * values, sample.clusters):
+    used = list(inputs.used)
+    for index, j in suspects.items():
+        partial_residuals = residuals + weights[index] * design[index]
+        if _are_labels(sample.values[:, j], partial_residuals, sample.clusters):
             used[j] = numbers_as_labels(used[j], sample.rows.batches)
-    return Inputs(names=sample.inputs.names, used=used)
+    return Inputs(names=inputs.names, used=used)
+
+
+def _are_whole(x: Floats) -> bool:
+    x = x[~np.isnan(x)]
+    return bool(len(x) and (x == np.floor(x)).all() and np.abs(x).max() < _LARGEST_EXACT)
 
 
 def _are_labels(x: Floats, target: Floats, clusters: Indices) -> bool:
     """Whether `x` predicts `target` as labels would. Only values in several clusters count."""
     is_known = ~np.isnan(x)
-    x = x[is_known]
-    if not len(x) or (x != np.floor(x)).any() or np.abs(x).max() >= _LARGEST_EXACT:
-        return False
-    values, means, variances = _means_by_value(x, target[is_known], clusters[is_known])
+    values, means, variances = _means_by_value(x[is_known], target[is_known], clusters[is_known])
     if len(values) < _MIN_VALUES or not np.ptp(means):
         return False
 

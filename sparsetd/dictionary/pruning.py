@@ -38,6 +38,8 @@ def _renumbered_score(score: Score, new_number: Mapping[int, int]) -> Score:
 
 def _renumbered(terms: Iterable[Term], new_number: Mapping[int, int]) -> list[Term]:
     return [
-        tuple(factor.model_copy(update={"variable": new_number[factor.variable]}) for factor in term)
+        tuple(
+            factor.model_copy(update={"variable": new_number[factor.variable]}) for factor in term
+        )
         for term in terms
     ]

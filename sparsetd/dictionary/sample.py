@@ -59,7 +59,7 @@ class Sample:
 
     @property
     def has_many_episodes(self) -> bool:
-        return np.count_nonzero(self.rows.is_first) >= _MIN_EPISODES
+        return int(np.count_nonzero(self.rows.is_first)) >= _MIN_EPISODES
 
     @functools.cached_property
     def cluster_starts(self) -> Indices:

@@ -25,11 +25,19 @@ _PER_PAIR = 2
 """The most of those that may be of one variable, or of one set of variables."""
 _MAX_PARENTS = 64
 
-import os
-_BURDEN = float(os.environ.get("BURDEN", 8))
-_MAX_ROUNDS = int(os.environ.get("ROUNDS", 6))
+_MAX_ROUNDS = 6
+"""For each table."""
 _SLACK = 4
-_LIB = float(os.environ.get("LIB", 0.7))
+"""A shortlist's statistics are rough, so they may fall this far short of the charge."""
+_BURDEN = 8
+"""What a table's first term must gain beyond its charge. Luck then admits about one in a hundred."""
+_ADMITTED_CHARGE = 0.7
+"""The share of their charges that terms pay once a table is admitted. A needed table seldom has
+just one good term, and the elastic net shrinks whatever came in by luck."""
+_SINGLE_ROUNDING = 1e-4
+"""Single precision leaves about this share of the variance of a factor that the model spans."""
+_EXACT = 1e-7
+"""Residuals below this share of the largest target are rounding."""
 
 
 @dataclass(frozen=True)
@@ -79,29 +87,31 @@ class TermSearch:
         model = _centred(term_values(present, table.variables), weights)
         response = _centred(target.values[None] / (np.abs(target.values).max() or 1), weights)[0]
         residuals = response - least_squares(model, response) @ model
-        if not residuals.any():
+        if np.linalg.norm(residuals) <= _EXACT * np.sqrt(len(residuals)):
             return self.terms
 
-        is_admitted = any(map(table.is_new, self.terms))
-        burden = 0 if is_admitted else _BURDEN
-        shortlist = self._shortlist(table, model, residuals / np.sqrt(residuals @ residuals / np.count_nonzero(residuals)), roots)
+        deviation = np.sqrt(residuals @ residuals / np.count_nonzero(residuals))
+        shortlist = self._shortlist(table, model, residuals / deviation, roots)
         rivals = [
             term
             for term, statistic in shortlist.items()
-            if term not in present and statistic > _LIB * table.charge(term) / 2
+            if term not in present and statistic > _ADMITTED_CHARGE * table.charge(term) - _SLACK
         ]
-        if not rivals and not is_admitted:
+        is_admitted = any(map(table.is_new, self.terms))
+        is_new = np.array([False] * len(present) + [table.is_new(term) for term in rivals], bool)
+        if not (is_admitted or is_new.any()):
             return self.terms
+
         columns = np.vstack([model, _centred(term_values(rivals, table.variables), weights)])
         regression = Regression.of(columns, response, residuals, table.cluster_starts)
         optional = [*self.terms, *rivals]
         charges = np.append(np.zeros(len(self._base)), [table.charge(term) for term in optional])
         chosen = np.arange(len(columns)) < len(present)
-        if burden:
-            gains = regression.gains(chosen, charges + burden)[len(present) :]
-            if not any(gain > 0 and table.is_new(term) for gain, term in zip(gains, rivals, strict=True)):
-                return self.terms
-        chosen = regression.search(chosen, charges * _LIB, len(self._base) + self._max_terms)
+        has_burden = table.has_products and not is_admitted
+        if has_burden and regression.gains(chosen, charges + _BURDEN)[is_new].max() <= 0:
+            return self.terms
+        max_chosen = len(self._base) + self._max_terms
+        chosen = regression.search(chosen, _ADMITTED_CHARGE * charges, max_chosen)
         return list(itertools.compress(optional, chosen[len(self._base) :]))
 
     def _shortlist(
@@ -113,6 +123,8 @@ class TermSearch:
         """
         singles = _single_statistics(table, model, errors, roots)
         shortlist = _best([()], table, singles[None], _PER_VARIABLE)
+        if not table.has_products:
+            return shortlist
         parents = [term for term in self.terms if len(term) < self._max_degree]
         parents = list(dict.fromkeys([*parents, *table.plainest]))[:_MAX_PARENTS]
         products = _product_statistics(table, parents, errors, roots)
@@ -126,13 +138,14 @@ def _single_statistics(table: FactorTable, model: Floats, errors: Floats, roots:
     np.multiply(model, reciprocal(norms)[:, None], out=weighted[:-2], casting="same_kind")
     weighted[-2] = roots / np.linalg.norm(roots)
     weighted[-1] = errors
-    inverse = np.linalg.pinv(dense(weighted[:-1] @ weighted[:-1].T), 1e-6, hermitian=True)
+    inverse = np.linalg.pinv(
+        dense(weighted[:-1] @ weighted[:-1].T), _SINGLE_ROUNDING / 100, hermitian=True
+    )
     weighted *= roots.astype(np.float32)
     products = dense(weighted @ table.values.T)
     squares = table.squares @ (roots**2).astype(np.float32)
-    new_squares = squares - np.vecdot(products[:-1], inverse @ products[:-1], axis=0)
-    # Single precision leaves about this share of a factor that the model already spans.
-    is_new = new_squares > 1e-4 * squares
+    new_squares = squares - (products[:-1] * (inverse @ products[:-1])).sum(axis=0)
+    is_new = new_squares > _SINGLE_ROUNDING * squares
     return np.where(is_new, products[-1] ** 2 * reciprocal(new_squares), -np.inf)
 
 

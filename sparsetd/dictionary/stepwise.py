@@ -63,7 +63,7 @@ class Regression:
         )
 
     def search(self, chosen: Mask, charges: Floats, max_chosen: int) -> Mask:
-        """Drop and add one column at a time, starting from `chosen`. Those without a charge stay."""
+        """Drop and add one column at a time, from `chosen` on. Those with no charge stay."""
         chosen = chosen.copy()
         for _ in range(2 * len(chosen)):
             gains = self.gains(chosen, charges * np.where(chosen, _DROP_CHARGE, 1))
@@ -85,8 +85,8 @@ class Regression:
         combinations = np.eye(len(chosen))
         combinations[inside] -= inverse @ self.gram[inside]
         combinations[np.ix_(inside, inside)] = inverse / inverse.diagonal()
-        squares = np.vecdot(combinations, self.gram @ combinations, axis=0)
-        noise = np.vecdot(combinations, self.meat @ combinations, axis=0)
+        squares = (combinations * (self.gram @ combinations)).sum(axis=0)
+        noise = (combinations * (self.meat @ combinations)).sum(axis=0)
         noise = np.maximum(noise, self.variance * squares)
         gains = ((self.target @ combinations) ** 2 - charges * noise) * reciprocal(squares)
         return np.where(squares > _MIN_NEW_SHARE, gains, -1)

@@ -8,10 +8,9 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.bases.history import Signal, Statistic, Summary, signal_reader
-from sparsetd.bases.inputs import Inputs
-from sparsetd.dictionary.sample import Sample
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.dictionary.factors import label_levels
+from sparsetd.dictionary.sample import Sample
 
 _WINDOWS = (3, 10, None)
 _MAX_COLUMNS = 8

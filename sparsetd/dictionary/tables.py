@@ -1,4 +1,4 @@
-"""The candidate factors of a sample, evaluated once, in tiers from the plainest to the richest."""
+"""The candidate factors of a sample, evaluated once, for a search to read many times."""
 
 from __future__ import annotations
 
@@ -27,8 +27,9 @@ class FactorTable:
     values: Floats
     """A standardized row for each factor, in single precision."""
     squares: Floats
-    new_variables: frozenset[int]
-    """Those that the tier adds."""
+    earlier: FactorTable | None
+    """The table of the tier before."""
+    has_products: bool
 
     @functools.cached_property
     def factors(self) -> list[Factor]:
@@ -43,7 +44,11 @@ class FactorTable:
         return list(firsts.values())
 
     def is_new(self, term: Term) -> bool:
-        return any(factor.variable in self.new_variables for factor in term)
+        """Whether the tier before could not have given the term."""
+        earlier = self.earlier
+        if earlier is None or (len(term) > 1 and not earlier.has_products):
+            return True
+        return any(factor not in earlier.charges for factor in term)
 
     def charge(self, term: Term) -> float:
         """That of the term's dearest factor and, in a product, one for the choice of the rest."""
@@ -53,29 +58,36 @@ class FactorTable:
 
 
 def factor_tables(
-    tiers: Sequence[Charges], variables: Variables, cluster_starts: Indices
+    tiers: Sequence[Charges],
+    variables: Variables,
+    cluster_starts: Indices,
+    additive: Charges | None = None,
 ) -> list[FactorTable]:
-    """A table for each tier that has a factor which varies. They share their memory."""
-    values, squares = np.empty((2, sum(map(len, tiers)), variables.n_states), np.float32)
+    """A table for each tier that adds anything. They share their memory.
+
+    Before them comes one of the `additive` factors, which makes no products.
+    """
+    all_tiers = [additive or {}, *tiers]
+    n_factors = len({factor for tier in all_tiers for factor in tier})
+    values, squares = np.empty((2, n_factors, variables.n_states), np.float32)
     charges: Charges = {}
-    tables = []
-    for tier in tiers:
-        new_variables = set()
-        for factor, charge in tier.items():
+    tables: list[FactorTable] = []
+    for index, tier in enumerate(all_tiers):
+        for factor in [factor for factor in tier if factor not in charges]:
             row = factor.values(variables)
             if row.min() < row.max():
                 values[len(charges)] = standardized(row[None])
                 np.square(values[len(charges)], out=squares[len(charges)])
-                charges[factor] = charge
-                new_variables.add(factor.variable)
-        if new_variables:
+                charges[factor] = tier[factor]
+        if tier.keys() & charges.keys():
             table = FactorTable(
                 variables=variables,
                 cluster_starts=cluster_starts,
                 charges=dict(charges),
                 values=values[: len(charges)],
                 squares=squares[: len(charges)],
-                new_variables=frozenset(new_variables),
+                earlier=tables[-1] if tables else None,
+                has_products=index > 0,
             )
             tables.append(table)
     return tables

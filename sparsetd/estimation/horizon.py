@@ -53,7 +53,7 @@ def solve_horizon(
 
     solution = solve_td(regression, hyperparameters)
     residual = solution.residual
-    previous = np.zeros(len(gram.b))
+    previous: Floats = np.zeros(len(gram.b))
     for step in range(1, horizon):
         x = solution.x
         if np.abs(x - previous).max() <= _CONVERGED * np.abs(x).max():

@@ -17,7 +17,6 @@ from sparsetd._utils.arrays import Indices, Mask
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
 from sparsetd.bases.history import with_history
-from sparsetd.dictionary.growing import grow_basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
@@ -27,6 +26,7 @@ from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import numbers_by_id, renumbered
 from sparsetd.data.transitions import Transitions
+from sparsetd.dictionary.growing import grow_basis
 from sparsetd.estimation.problem import Problem, count_batches, used_columns
 from sparsetd.estimation.requirements import require_actions
 from sparsetd.options.fit import FitOptions
@@ -216,7 +216,11 @@ def _impute_next_states(
 
 
 def _cached_basis(
-    plan: BasisPlan, batches: Sequence[Transitions], imputed: Sequence[Imputed], actions: Sequence[str], cache: Cache
+    plan: BasisPlan,
+    batches: Sequence[Transitions],
+    imputed: Sequence[Imputed],
+    actions: Sequence[str],
+    cache: Cache,
 ) -> Basis | None:
     """The planned basis, fitted to the batches; None if the user's features need none."""
     basis_options = plan.options.basis

@@ -96,7 +96,7 @@ def _traced_batch(
 
 
 def _sparse_sum_to_come(rows: Trajectories, terms: Matrix, decay: float) -> Matrix:
-    """`Trajectories.sum_to_come` for a sparse matrix, by doubling the steps summed in each round."""
+    """`Trajectories.sum_to_come` for a sparse matrix. Each round doubles the steps summed."""
     n = len(rows)
     terms = sp.csr_array(terms)
     shift = sp.csr_array(sp.diags_array(decay * ~rows.is_last[:-1], offsets=1, shape=(n, n)))

@@ -8,7 +8,6 @@ import numpy as np
 
 from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.problem import Problem
-from sparsetd.estimation.scale import measure_scale
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.theorem_inputs import no_theorem
 from sparsetd.predict.value_function import ValueFunction

@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-
 from dataclasses import dataclass, replace
+
 import numpy as np
-from sparsetd.estimation.fixed_point import given_hyperparameters
-from sparsetd.inference.error_limit import ErrorLimit
-from sparsetd.inference.horizon_covariance import horizon_covariance_factor
-from sparsetd.inference.theorem_inputs import no_theorem
-from sparsetd.selection.tuning import TuningResult, chosen_point, with_final_point
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.errors import FitError
+from sparsetd.estimation.fixed_point import given_hyperparameters
 from sparsetd.estimation.horizon import solve_horizon, without_horizon
-from sparsetd.estimation.traces import with_trace
-from sparsetd.selection.trace import choose_trace
 from sparsetd.estimation.problem import Problem
+from sparsetd.estimation.traces import with_trace
 from sparsetd.inference.diagnostics import diagnose_fit
-from sparsetd.inference.error_limit import measure_error_limit
+from sparsetd.inference.error_limit import ErrorLimit, measure_error_limit
+from sparsetd.inference.horizon_covariance import horizon_covariance_factor
 from sparsetd.inference.policy_value import PolicyValue, logged_policy_value
 from sparsetd.inference.sandwich import SandwichEstimator
-from sparsetd.inference.theorem_inputs import measure_theorem
+from sparsetd.inference.theorem_inputs import measure_theorem, no_theorem
 from sparsetd.result.fit_result import Covariance, FitResult
 from sparsetd.result.model import Bounds
-from sparsetd.selection.tuning import tune
+from sparsetd.selection.trace import choose_trace
+from sparsetd.selection.tuning import TuningResult, chosen_point, tune, with_final_point
 
 _MAX_WEIGHT = 1e200
 """Larger weights could overflow when they are multiplied by features."""
@@ -83,7 +80,7 @@ def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> Fit
 
 
 def _solve_discounted(problem: Problem, progress: Callable[[float], None]) -> _Solved:
-    """Tune at the given trace. If there is none, tune again at any that held-out returns call for."""
+    """Tune at the given trace, or at 0 and then at any that held-out returns call for."""
     trace = problem.options.trace or 0.0
     traced = with_trace(problem, trace)
     tuning = tune(traced, progress)

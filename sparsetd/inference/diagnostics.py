@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, times
-from sparsetd.bases.auto import Auto
 from sparsetd.bases.linear import Linear
 from sparsetd.data.diagnostics import diagnose_leaks, diagnose_left_out, diagnose_lost_steps
 from sparsetd.errors import Diagnostic, listing

@@ -105,7 +105,7 @@ class ValueFunction:
     def evaluate(
         self, blocks: Iterable[Matrix], with_errors: bool, mask: Mask | None = None
     ) -> Answer:
-        """The answer for blocks of checked features. `mask` has the actions that each row allows."""
+        """The answer for blocks of checked features. `mask` has the allowed actions."""
         value_blocks = list[Floats]()
         error_blocks = list[Floats]()
         recommendations = list[Recommendation]()

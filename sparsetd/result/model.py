@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.errors import Diagnostic, InputError, quoted
 from sparsetd.data.layout import Data
-from sparsetd.result.predictions import episode_values, step_values
+from sparsetd.errors import Diagnostic, InputError, quoted
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.policy_value import PolicyValue
 from sparsetd.inference.theorem import MIN_DELTA, Theorem
 from sparsetd.predict.predictor import Predictor
+from sparsetd.result.predictions import episode_values, step_values
 from sparsetd.selection.tuning import PathPoint
 
 

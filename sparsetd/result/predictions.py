@@ -51,7 +51,9 @@ def episode_values(function: ValueFunction, data: Data, training: Data) -> dict[
     if is_open.any():
         drift = _Drift.of(scored if data is training else _Scored.of(function, training))
         open_ends = ends[np.flatnonzero(is_open)]
-        answers[is_open, 0] += drift.after(open_ends.next_states(scored.features), open_ends.rewards)
+        answers[is_open, 0] += drift.after(
+            open_ends.next_states(scored.features), open_ends.rewards
+        )
     ids = _episode_ids(scored.batches)[ends.episode]
     is_over = ends.terminated
 
@@ -93,6 +95,7 @@ class _Scored:
         layout = data.layout
         batches = data.batches
         open_batch = open_steps_of_log(batches, layout.reading, with_action=False)
+        unseen: dict[int, Indices]
         if open_batch:
             batches = replace_batches(batches, {len(batches): open_batch})
             unseen = {len(batches) - 1: np.arange(open_batch.n)}

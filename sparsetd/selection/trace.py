@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal
+from sparsetd._utils.arrays import Floats, Indices, dense
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.estimation.problem import Problem
 from sparsetd.selection.folds import N_FOLDS

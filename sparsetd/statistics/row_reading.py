@@ -23,9 +23,7 @@ def map_rows(
     batches: Sequence[Transitions], rows: Rows, side: Side, function: BlockFunction, *arrays: Array
 ) -> Floats:
     """The results of `function`, which has one for each row, in the order of `rows`."""
-    order, blocks = _over_batches(
-        batches, rows, arrays, functools.partial(_listed, side, function)
-    )
+    order, blocks = _over_batches(batches, rows, arrays, functools.partial(_listed, side, function))
     in_batch_order = np.concatenate(blocks)
     results = np.empty_like(in_batch_order)
     results[order] = in_batch_order
