@@ -15,7 +15,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal, row_slices, stored_width
+from sparsetd._utils.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    dense,
+    reciprocal,
+    row_slices,
+    stored_width,
+)
 from sparsetd.data.batches import map_reduce
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import FitError
@@ -23,13 +31,11 @@ from sparsetd.inference.completion import FittedWeights, StepWeights, WeightErro
 from sparsetd.inference.delta_method import effective_count
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.inference.screening import largest_weights
+from sparsetd.inference.stability import NULL_EIGENVALUE, stable_columns
 from sparsetd.systems.standardizer import Standardizer
 
 _MAX_COLUMNS = 1000
 """Each backup multiplies by a dense matrix of this order."""
-
-_NULL_EIGENVALUE = 1e-11
-"""Eigenvalues of G below this share of the largest come of collinear columns."""
 
 _MAX_GROWTH = 1e3
 """Values this many times what the largest reward adds up to show that the backups diverge."""
@@ -50,12 +56,19 @@ class BackupCompletion:
     @classmethod
     def of(cls, sandwich: SandwichEstimator, fitted_weights: FittedWeights) -> BackupCompletion:
         """Raises `FitError` where the error of the backups cannot be measured."""
+        return cls._on(sandwich, _affordable_columns(sandwich, fitted_weights))
+
+    def without(self, features: Mask) -> BackupCompletion:
+        return self._on(self.sandwich, self.columns[~features[self.columns]])
+
+    @classmethod
+    def _on(cls, sandwich: SandwichEstimator, columns: Indices) -> BackupCompletion:
         system = sandwich.system
         horizon = sandwich.problem.options.horizon
         assert horizon is not None
-        columns = _affordable_columns(sandwich, fitted_weights)
+        columns = stable_columns(sandwich, columns)
         gram = system.gram(columns)
-        inverse_gram = np.linalg.pinv(gram, _NULL_EIGENVALUE, hermitian=True)
+        inverse_gram = np.linalg.pinv(gram, NULL_EIGENVALUE, hermitian=True)
         backup = np.eye(len(columns)) - inverse_gram @ system.block(columns, columns)
         one_step = inverse_gram @ system.b[columns]
         xs = np.zeros((horizon + 1, len(columns)))
