@@ -1,8 +1,8 @@
 """Summaries of an episode's earlier rows, which make a state of what one row does not show.
 
-A summary follows one *signal* u of the rows. Before a row it covers the earlier rows only, and after
-it that row too. So it never holds the row's own reward, and a row's next state has the summaries
-that the next row starts with. Fits and predictions both take them from `summarise`.
+A summary follows one *signal* u of the rows. Before a row it covers the earlier rows only, and
+after it that row too. So it never holds the row's own reward, and a row's next state has the
+summaries that the next row starts with. Fits and predictions both take them from `summarise`.
 """
 
 from __future__ import annotations
@@ -58,7 +58,8 @@ class Summary(Record):
     repeats: bool = False
     """Whether a mean leaves out the first step, whose reward is only what starts an episode."""
     prior: float = 0
-    """The summary of no rows. Means start from one such observation, so a short past counts less."""
+    """The summary of no rows. Means start from one such observation, so a short past counts
+    less."""
 
     @property
     def counts_steps(self) -> bool:

@@ -22,7 +22,8 @@ _MAX_LABELS = 12
 _MIN_SKEWNESS = 0.5
 """A logarithm and a reciprocal are tried only for a variable with a longer upper tail than this."""
 _MAX_SPREAD = 1e15
-"""Products of variables with a wider range, or a narrower than its reciprocal, could not be held."""
+"""Products of variables with a wider range, or a narrower than its reciprocal, could not be
+held."""
 
 Families = list[list[Factor]]
 """The factors of one variable, in groups of like ones. The first has the plainest."""

@@ -20,7 +20,8 @@ _HALVINGS = 10
 _TOLERANCE = 0.05
 """Newton's method stops when the log-likelihood gains less, which no test could tell from 0."""
 _MIN_VARIANCE = 1e-6
-"""Relative to the mean outcome. It keeps the working response finite where an outcome is certain."""
+"""Relative to the mean outcome. It keeps the working response finite where an outcome is
+certain."""
 
 
 class Glm:

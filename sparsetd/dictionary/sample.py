@@ -18,7 +18,8 @@ from sparsetd.dictionary.factors import label_levels
 _CELLS = 1 << 21
 _HISTORY_COLUMNS = 10
 _MIN_ROWS = 2000
-"""A sample has about `_CELLS` numbers, if history adds this many columns, or else this many rows."""
+"""A sample has about `_CELLS` numbers, if history adds this many columns, or else this many
+rows."""
 
 _MIN_EPISODES = 50
 _N_BLOCKS = 200

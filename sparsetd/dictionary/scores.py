@@ -1,8 +1,8 @@
 """Scores: what models of the very next step expect.
 
 The risk of ending is a discrete-time hazard model (Cox, 1972). A reward that keeps one sign has a
-two-part model (Duan et al., 1983): the chance that there is one, times its size. A likelihood finds,
-in one variable, what least squares on returns would need many terms and far more data for.
+two-part model (Duan et al., 1983): the chance that there is one, times its size. A likelihood
+finds, in one variable, what least squares on returns would need many terms and far more data for.
 """
 
 from __future__ import annotations

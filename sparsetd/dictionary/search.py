@@ -30,7 +30,8 @@ _MAX_ROUNDS = 6
 _SLACK = 4
 """A shortlist's statistics are rough, so they may fall this far short of the charge."""
 _BURDEN = 8
-"""What a table's first term must gain beyond its charge. Luck then admits about one in a hundred."""
+"""What a table's first term must gain beyond its charge. Luck then admits about one in a
+hundred."""
 _ADMITTED_CHARGE = 0.7
 """The share of their charges that terms pay once a table is admitted. A needed table seldom has
 just one good term, and the elastic net shrinks whatever came in by luck."""

@@ -39,7 +39,8 @@ class Regression:
     target: Floats
     """Zᵀy."""
     meat: Floats
-    """Σ s_g·s_gᵀ, for s_g = Z_gᵀe_g and e the residuals of the model that the search starts from."""
+    """Σ s_g·s_gᵀ, for s_g = Z_gᵀe_g and e the residuals of the model that the search starts
+    from."""
     variance: float
     """The mean of e², over the rows that have any weight."""
 

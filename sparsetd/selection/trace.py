@@ -1,9 +1,9 @@
 """Choosing the trace: the λ of LSTD(λ).
 
 One step is unbiased only if the state is Markov and the features can express its value. Whole
-returns are unbiased regardless, and noisier. So LSTD(λ) is fitted on the selected features for a few
-λ, and each is scored by its distance from the returns of held-out episodes. A trace is taken only if
-it beats 0 by more than chance.
+returns are unbiased regardless, and noisier. So LSTD(λ) is fitted on the selected features for a
+few λ, and each is scored by its distance from the returns of held-out episodes. A trace is taken
+only if it beats 0 by more than chance.
 """
 
 from __future__ import annotations
