@@ -18,7 +18,8 @@ from sparsetd.dictionary.factors import label_levels
 _CELLS = 1 << 21
 _HISTORY_COLUMNS = 10
 _MIN_ROWS = 2000
-"""A sample has about `_CELLS` numbers, if history adds this many columns, or else this many rows."""
+"""A sample has about `_CELLS` numbers, if history adds this many columns, or else this many
+rows."""
 
 _MIN_EPISODES = 50
 _N_BLOCKS = 200
@@ -59,7 +60,7 @@ class Sample:
 
     @property
     def has_many_episodes(self) -> bool:
-        return np.count_nonzero(self.rows.is_first) >= _MIN_EPISODES
+        return int(np.count_nonzero(self.rows.is_first)) >= _MIN_EPISODES
 
     @functools.cached_property
     def cluster_starts(self) -> Indices:

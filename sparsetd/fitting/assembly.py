@@ -8,7 +8,6 @@ import numpy as np
 
 from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.problem import Problem
-from sparsetd.estimation.scale import measure_scale
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.theorem_inputs import no_theorem
 from sparsetd.predict.value_function import ValueFunction
@@ -49,7 +48,7 @@ def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
         basis=problem.basis,
         given_names=None if problem.basis else problem.layout.feature_names,
         actions=result.actions,
-        value_range=problem.value_range if problem.has_automatic_basis and not result.actions else None,
+        value_range=problem.value_range if problem.auto and not result.actions else None,
     )
 
 
