@@ -165,7 +165,7 @@ class _Returns:
         shift = credibility * drift.size
         trend = Trend(drift.size, credibility if self.completion else 0, self._step_effect())
         reason = None
-        if trend.is_too_large(abs(pooled - tail) + abs(tail + shift)):
+        if trend.is_too_large(abs(pooled - tail) + abs(tail + shift), error.standard_error):
             reason = (
                 "Rewards or endings change with the step, and much of the value lies beyond the "
                 f"steps that were observed. {_advice(self.follow_up)}"

@@ -32,9 +32,12 @@ _FURTHER_TREND = 2
 of the value lies beyond the data, a straight line through the mean and the late steps does."""
 
 _MAX_TREND_SHARE = 0.1
+_MAX_TREND_Z = 3
+"""There is no interval where a trend exceeds both this share of the value and so many of its
+standard errors, since the margin would be a guess that dwarfs the rest."""
+
 _SURE_CREDIBILITY = 0.75
-"""There is no interval where a trend changes the value by over a tenth, since its margin would be
-a guess at something large. A drift counts if it is this credible, at four standard errors."""
+"""A drift counts toward that if it is this credible, which takes four of its standard errors."""
 
 _MIN_ENDING_SHARE = 1e-9
 """Where less of the late steps' weight than this ends there, none does but for rounding."""
@@ -110,9 +113,10 @@ class Trend:
         changes = 0, onward, -self.step_effect
         return -min(changes), max(changes)
 
-    def is_too_large(self, value: float) -> bool:
+    def is_too_large(self, value: float, standard_error: float) -> bool:
         sure_drift = self.drift if self.credibility > _SURE_CREDIBILITY else 0
-        return abs(sure_drift + self.step_effect) > _MAX_TREND_SHARE * value
+        limit = max(_MAX_TREND_SHARE * value, _MAX_TREND_Z * standard_error)
+        return abs(sure_drift + self.step_effect) > limit
 
 
 def _unit_values(problem: Problem, steps: Indices) -> Floats:
