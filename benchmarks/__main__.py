@@ -19,6 +19,7 @@ SECTIONS = (
     "coverage",
     "logged_value",
     "state_values",
+    "untuned",
     "policies",
     "lspi",
     "pages",
