@@ -81,10 +81,10 @@ def _first_values(training, held_out, **options):
 
 
 def _cox_values(training, held_out, logged):
-    """Minus the risk under a Cox model on the latest measurements, with the logs of `logged`."""
+    """Minus the risk under a Cox model on the first measurements, with the logs of `logged`."""
 
     def covariates(log):
-        columns = log.drop(columns=_ROLES)
+        columns = log[log["time"] == 0].drop(columns=_ROLES)
         columns[logged] = np.log1p(columns[logged])
         for name in columns.select_dtypes(exclude="number"):
             for label in sorted(training[name].unique())[1:]:
@@ -92,16 +92,17 @@ def _cox_values(training, held_out, logged):
         return columns.select_dtypes("number").astype(float)
 
     fitted = covariates(training)
+    means = fitted.mean()[fitted.std() > 0]
+    by_episode = training.groupby("episode")
     result = run_peer(
         "cox",
-        covariates=fitted.fillna(fitted.mean()).to_numpy(),
-        patient=training["episode"].to_numpy(),
-        start=training["time"].to_numpy(),
-        stop=training["time"].to_numpy() + 1,
-        event=training["terminated"].to_numpy(bool),
+        covariates=fitted[means.index].fillna(means).to_numpy(),
+        patient=np.arange(len(fitted)),
+        start=np.zeros(len(fitted)),
+        stop=by_episode["reward"].sum().to_numpy(),
+        event=by_episode["terminated"].any().to_numpy(),
     )
-    first = covariates(held_out[held_out["time"] == 0]).fillna(fitted.mean())
-    return -first.to_numpy() @ result["coefficients"]
+    return -covariates(held_out)[means.index].fillna(means).to_numpy() @ result["coefficients"]
 
 
 def _concordance(log, values):

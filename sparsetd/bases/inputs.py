@@ -49,7 +49,7 @@ class Input(Record):
     """The dataset's code of each of `labels`."""
     shares: list[float] = Field(default_factory=list)
     """How often each label occurs, and then a blank if there are any."""
-    numbered: bool = False
+    numbered: bool = Field(False, exclude_if=lambda value: value is False)
     """Whether the dataset holds whole numbers that are taken as labels, and so are the `codes`."""
 
     @property

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg.lapack import dtbtrs
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, row_slices, stack
 from sparsetd._utils.hashing import scrambled
@@ -159,6 +158,8 @@ def _solve_bidiagonal(terms: Floats, links: Floats, backward: bool) -> Floats:
 
     It is a triangular system with two diagonals, which LAPACK solves by substitution.
     """
+    from scipy.linalg.lapack import dtbtrs  # It is slow to import, and a query never needs it.
+
     if not terms.size:
         return terms
     bands = np.zeros((2, len(terms)), order="F")

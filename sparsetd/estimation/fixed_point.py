@@ -184,18 +184,24 @@ def _relax(problem: Problem, penalised: TdSolution, relax: float) -> TdSolution:
     It is Meinshausen's (2007), in the simplified form of Hastie, Tibshirani and Tibshirani (2020),
     with LSTD in the place of least squares.
     """
-    refit = problem.lstd(penalised.system, penalised.support)
-    if not refit.certified:
-        raise FitError(
-            f"relax needs LSTD on the {len(refit.columns)} selected features, which has no "
-            f"solution (residual {refit.residual:.1e}); use relax 0 or a larger lambda."
-        )
+    refit = certified_refit(problem, penalised.system, penalised.support)
     return replace(
         penalised,
         x=(1 - relax) * penalised.x + relax * refit.x,
         residual=max(penalised.residual, refit.residual),
         lstd=refit,
     )
+
+
+def certified_refit(problem: Problem, system: System, support: Indices) -> LstdSolution:
+    """LSTD on the selected features, as `relax` needs it, or a `FitError`."""
+    refit = problem.lstd(system, support)
+    if not refit.certified:
+        raise FitError(
+            f"relax needs LSTD on the {len(refit.columns)} selected features, which has no "
+            f"solution (residual {refit.residual:.1e}); use relax 0 or a larger lambda."
+        )
+    return refit
 
 
 def no_lstd_solution_message(solution: Solution, gamma: float) -> str:

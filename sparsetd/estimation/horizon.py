@@ -19,7 +19,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, times
-from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution, solve_td
+from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution, certified_refit, solve_td
 from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.traces import linked_rows
 from sparsetd.statistics.group_sums import labelled_sums
@@ -42,27 +42,58 @@ def solve_horizon(
     trace: float,
     progress: Callable[[float], None],
 ) -> TdSolution:
-    """The last regression's solution, with the largest residual of them all."""
-    horizon = problem.options.horizon
-    assert horizon is not None
+    """The last regression's solution, with the largest residual of them all.
+
+    `relax` moves it toward that of unpenalised steps on the features that it selected.
+    """
     if not hyperparameters.lam and problem.centred_system is not problem.system:
         problem = _with_options(problem, standardize=True)  # It changes no value, and saves digits.
-    regression = _with_options(problem, gamma=0.0, horizon=None)
-    gram = regression.system
-    lookahead = _Lookahead(problem, trace) if trace and horizon > 1 else None
+    unrelaxed = replace(hyperparameters, relax=0.0)
 
-    solution = solve_td(regression, hyperparameters)
+    def penalised_step(regression: Problem, last: TdSolution | None) -> TdSolution:
+        return solve_td(regression, unrelaxed, warm_start=last.penalised_x if last else None)
+
+    penalised = _induct(problem, trace, penalised_step, progress)
+    relax = hyperparameters.relax
+    if not (relax and hyperparameters.lam):
+        return penalised
+
+    def unpenalised_step(regression: Problem, last: TdSolution | None) -> TdSolution:
+        refit = certified_refit(regression, regression.system, penalised.support)
+        return TdSolution(regression.system, refit.x, refit.residual, lstd=refit)
+
+    refit = _induct(problem, trace, unpenalised_step, lambda done: None)
+    return replace(
+        penalised,
+        x=(1 - relax) * penalised.x + relax * refit.x,
+        residual=max(penalised.residual, refit.residual),
+        lstd=refit.lstd,
+    )
+
+
+def _induct(
+    problem: Problem,
+    trace: float,
+    regress: Callable[[Problem, TdSolution | None], TdSolution],
+    progress: Callable[[float], None],
+) -> TdSolution:
+    """Take the horizon's steps. `regress` solves one, given the solution of the one before."""
+    horizon = problem.options.horizon
+    assert horizon is not None
+    regression = _with_options(problem, gamma=0.0, horizon=None)
+    lookahead = _Lookahead(problem, trace) if trace and horizon > 1 else None
+    solution = regress(regression, None)
     residual = solution.residual
-    previous: Floats = np.zeros(len(gram.b))
+    previous: Floats = np.zeros(len(solution.x))
     for step in range(1, horizon):
         x = solution.x
         if np.abs(x - previous).max() <= _CONVERGED * np.abs(x).max():
             break
-        target = problem.system.b + gram.product(x) - problem.system.product(x)
+        target = problem.system.b + regression.system.product(x) - problem.system.product(x)
         if lookahead:
             target += lookahead.next_correction(solution.weights)
         regression.set_target(target)
-        solution = solve_td(regression, hyperparameters, warm_start=solution.penalised_x)
+        solution = regress(regression, solution)
         residual = max(residual, solution.residual)
         previous = x
         progress(step / horizon)

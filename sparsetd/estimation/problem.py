@@ -142,7 +142,7 @@ class Problem:
         """The constant value function whose TD errors sum to 0: mean r / (1 − γ·P(continuing))."""
         continuing_share = 1 - self.statistics.n_terminated / self.statistics.n
         gamma = self.options.equivalent_gamma * continuing_share
-        return float(self.statistics.rewards.mean[0]) * (1 - gamma * self.trace) / (1 - gamma)
+        return float(self.statistics.rewards.mean[0]) / (1 - gamma)
 
     @functools.cached_property
     def sample(self) -> TdRows:

@@ -45,9 +45,11 @@ def with_trace(problem: Problem, trace: float) -> Problem:
         batches = _Chunks(list(rows.chunks(_CHUNK_CELLS // statistics.k)), trace_rows)
     else:
         batches = [trace_rows(rows)]
-    return replace(
-        problem, batches=batches, statistics=accumulate_statistics(batches), imputed=(), trace=trace
+    # The scale of the penalty stays that of single rewards, which a constant offset cannot change.
+    traced_statistics = replace(
+        accumulate_statistics(batches), rewards=statistics.rewards, returns=statistics.returns
     )
+    return replace(problem, batches=batches, statistics=traced_statistics, imputed=(), trace=trace)
 
 
 def linked_rows(problem: Problem) -> Trajectories:

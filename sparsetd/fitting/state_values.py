@@ -86,7 +86,7 @@ def _solve_discounted(problem: Problem, progress: Callable[[float], None]) -> _S
     tuning = tune(traced, progress)
     held_out = tuning.held_out if traced is problem else None
     if problem.options.trace is None and len(tuning.path) > 1:
-        trace = choose_trace(problem, tuning.estimate.support)
+        trace = choose_trace(problem, tuning.estimate)
         if trace:
             traced = with_trace(problem, trace)
             tuning = tune(traced, lambda done: None)

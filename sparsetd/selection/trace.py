@@ -10,8 +10,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense
+from sparsetd._utils.arrays import Floats, dense
 from sparsetd.data.trajectories import Trajectories
+from sparsetd.estimation.fixed_point import TdSolution
 from sparsetd.estimation.problem import Problem
 from sparsetd.selection.folds import N_FOLDS
 from sparsetd.statistics.groups import MIN_GROUPS, N_GROUPS, assign_folds
@@ -28,26 +29,32 @@ _ROWS_PER_FEATURE = 10
 _CELLS = 1 << 19
 _MIN_ROWS = 10_000
 """The sample has about so many entries of Φ, or so many rows."""
+_MAX_CROSSING_WEIGHT = 0.05
+"""Where folds are blocks of steps, a return may have this much of its weight beyond one block."""
 _RIDGE = 1e-9
 
 
-def choose_trace(problem: Problem, columns: Indices) -> float:
-    """The trace for the model whose one-step fit selected `columns`."""
+def choose_trace(problem: Problem, one_step: TdSolution) -> float:
+    """The trace for a model on the features that the `one_step` fit selected."""
+    columns = one_step.support
     statistics = problem.statistics
     k = len(columns)
     is_worth_trying = 0 < k <= min(_MAX_FEATURES, statistics.n // _ROWS_PER_FEATURE)
-    if not (problem.options.gamma and is_worth_trying):
+    gamma = problem.options.gamma
+    block = statistics.grouping.block
+    returns_cross_folds = block > 0 and gamma**block > _MAX_CROSSING_WEIGHT
+    if returns_cross_folds or not (gamma and is_worth_trying):
         return 0.0
     max_rows = max(_CELLS // k, _MIN_ROWS)
     if not Trajectories.of(problem.uploaded, _MIN_ROWS).are_linked:
         return 0.0
-    scorer = _HeldOutReturns(problem, Trajectories.of(problem.batches, max_rows), columns)
+    scorer = _HeldOutReturns(problem, Trajectories.of(problem.batches, max_rows), one_step)
     if scorer.n_groups < MIN_GROUPS:
         return 0.0
 
     weights = {trace: scorer.fold_weights(trace) for trace in (0, _PROBE)}
-    one_step, probe = scorer.losses(weights, pilot=_PROBE).sum(axis=1)
-    if not probe < one_step:
+    without_trace, probe = scorer.losses(weights, pilot=_PROBE).sum(axis=1)
+    if not probe < without_trace:
         return 0.0
     weights |= {trace: scorer.fold_weights(trace) for trace in _TRACES}
     losses = scorer.losses(weights, pilot=_PROBE)
@@ -58,19 +65,21 @@ def choose_trace(problem: Problem, columns: Indices) -> float:
 
 
 class _HeldOutReturns:
-    """LSTD(λ) on some columns of a sample, by fold."""
+    """LSTD(λ) on a sample, by fold, as a correction to the one-step fit so as to save digits."""
 
-    def __init__(self, problem: Problem, rows: Trajectories, columns: Indices) -> None:
+    def __init__(self, problem: Problem, rows: Trajectories, one_step: TdSolution) -> None:
         self._rows = rows
         self._gamma = problem.options.gamma
-        standardizer = problem.centred_system.standardizer
+        standardizer = one_step.system.standardizer
+        columns = one_step.support
 
         def standardized(block: Floats) -> Floats:
             return dense(standardizer.columns(block)[:, columns])
 
         self._phi = rows.states(standardized)
         self._phi_next = np.where(rows.terminated[:, None], 0, rows.next_states(standardized))
-        self._rewards = rows.rewards / standardizer.reward_norm
+        fitted_rewards = (self._phi - self._gamma * self._phi_next) @ one_step.x[columns]
+        self._rewards = rows.rewards / standardizer.reward_norm - fitted_rewards
         groups = problem.statistics.grouping.labels(rows.episode, rows.step)
         sizes = np.bincount(groups, minlength=N_GROUPS)
         self.n_groups = np.count_nonzero(sizes)

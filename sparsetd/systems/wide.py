@@ -51,7 +51,7 @@ class WideSystem(System):
         self._design = DesignMatrices(
             batches, standardizer, gamma, left_out=left_out, max_cached=self.block_limit
         )
-        self.b = self._design.transposed_product(self._rewards)
+        self.b = self._b_of_rewards = self._design.transposed_product(self._rewards)
         # The dual form of `root` finds the spectrum on its way, and leaves it here.
         self._spectrum_columns: Indices = np.empty(0, int)
         self._spectrum: Floats = np.empty(0)
@@ -134,12 +134,17 @@ class WideSystem(System):
             eigenvectors.T @ design.kernel(inverse_metric, td=True) @ (eigenvectors / eigenvalues)
         )
         x = np.zeros(len(inverse_metric))
-        td_errors = self._rewards
+        targets = self._rewards
+        if self.b is not self._b_of_rewards:
+            # Only a target's part in the span of X matters, and that follows from b.
+            kernel_targets = design.product(inverse_metric * self.b, td=False)
+            targets = eigenvectors @ (kernel_targets @ eigenvectors / eigenvalues)
+        td_errors = targets
         for _ in range(2):  # The second round recovers the digits that the kernel squared away.
             step = solve_singular(reduced, td_errors @ eigenvectors, metric=1 / eigenvalues)
             dual = eigenvectors @ (step.x / eigenvalues)
             x += inverse_metric * design.transposed_product(dual)
-            td_errors = self._rewards - design.product(x, td=True)
+            td_errors = targets - design.product(x, td=True)
         return LinearSolution(x[columns], rank=step.rank)
 
     def _zero_padded(self, columns: Indices, values: Floats) -> Floats:

@@ -13,6 +13,8 @@ from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.data.layout import Layout, Record
 from sparsetd.predict.provenance import Provenance
 
+FACTOR = "variable shape origin low high share"
+
 # Each record goes by the path of stored names that leads to it, so that a class may be renamed.
 # Order counts, since a basis's JSON is hashed into the keys of caches.
 STORED_NAMES = {
@@ -27,8 +29,19 @@ STORED_NAMES = {
     "basis": "inputs expansion names",
     "basis.inputs": "names used",
     "basis.inputs.used": (
-        "name position is_category is_flag has_blanks low high mean deviation labels codes shares"
+        "name position is_category is_flag has_blanks low high mean deviation labels codes shares "
+        "numbered"
     ),
+    "basis.expansion[auto]": "kind terms n_free history scores average omissions",
+    "basis.expansion[auto].terms": FACTOR,
+    "basis.expansion[auto].history": "statistic signal window repeats prior",
+    "basis.expansion[auto].history.signal": "source column label",
+    "basis.expansion[auto].scores": "name models",
+    "basis.expansion[auto].scores.models": "link terms weights intercept",
+    "basis.expansion[auto].scores.models.terms": FACTOR,
+    "basis.expansion[auto].average": "of_terms terms weights typical",
+    "basis.expansion[auto].average.terms": FACTOR,
+    "basis.expansion[auto].omissions": "curves history n_rows terms",
     "basis.expansion[identity]": "kind",
     "basis.expansion[linear]": "kind",
     "basis.expansion[polynomial]": "kind terms",
