@@ -102,7 +102,8 @@ def _cox_values(training, held_out, logged):
         stop=by_episode["reward"].sum().to_numpy(),
         event=by_episode["terminated"].any().to_numpy(),
     )
-    return -covariates(held_out)[means.index].fillna(means).to_numpy() @ result["coefficients"]
+    centred = (covariates(held_out)[means.index] - means).fillna(0)
+    return -centred.to_numpy() @ result["coefficients"]
 
 
 def _concordance(log, values):

@@ -50,8 +50,7 @@ def regress_observations(observations, rewards, **options):
         rewards=rewards,
         terminated=np.ones(len(rewards), bool),
         gamma=0.9,
-        method="lstd",
-        **options,
+        **{"method": "lstd"} | options,
     )
 
 
@@ -162,6 +161,20 @@ def successor_only(client):
 def numeric_state(client):
     states = pd.DataFrame({"state": np.arange(100) % 5})
     return regress_observations(states, X).diagnostics
+
+
+@case
+def numbers_as_labels(client):
+    codes = np.arange(600) % 12
+    prices = np.random.default_rng(SEED).permutation(12)
+    states = pd.DataFrame({"shop": codes})
+    return regress_observations(states, prices[codes] + noise(600), method="lasso_td").diagnostics
+
+
+@case
+def limited_dictionary(client):
+    states = pd.DataFrame(np.random.default_rng(SEED).normal(size=(400, 30))).add_prefix("x")
+    return regress_observations(states, states["x0"], method="lasso_td").diagnostics
 
 
 @case

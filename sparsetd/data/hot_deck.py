@@ -31,6 +31,7 @@ _NEIGHBOURS = 8
 _TURNS = 16
 """Recipients choose among their neighbours in this many turns, each seeing the earlier choices."""
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _REDRAWS = 30
 """How often a donor of the recipient's own episode is drawn again before it is accepted."""
 
@@ -54,6 +55,17 @@ class Rows:
     def order(self, *keys: Array) -> Indices:
         """By cell, by reward, and then by `keys`."""
         return np.lexsort((self.episodes, self.tie_breakers, *keys, self.rewards, self.cells))
+
+    def interleaved_order(self) -> Indices:
+        """By cell and by reward, with like episodes spread evenly among the rest.
+
+        Neighbours in this order get like donors. Were like episodes neighbours, an imputed state
+        would seem to follow from its episode's history. Multiples of the golden ratio spread any
+        run of positions evenly (Weyl, 1916).
+        """
+        order = self.order()
+        places = np.arange(len(order)) * _GOLDEN_RATIO % 1
+        return order[np.lexsort((places, self.rewards[order], self.cells[order]))]
 
     def __getitem__(self, picks: Indices) -> Rows:
         return Rows(*(getattr(self, field.name)[picks] for field in fields(self)))
@@ -113,7 +125,7 @@ def draw_next_states(
     if not np.diff(donors.cells[order]).all():
         order = donors.order(row_hashes(next_states))
     deck = _Deck.of(donors[order], next_states[order])
-    own_order = recipients.order()
+    own_order = recipients.interleaved_order()
     recipients = recipients[own_order]
     changing = np.asarray(~same_values(donors.states, next_states).all(axis=0))
 

@@ -23,7 +23,9 @@ _SHORTLIST = 24
 _PER_VARIABLE = 6
 _PER_PAIR = 2
 """The most of those that may be of one variable, or of one set of variables."""
-_MAX_PARENTS = 64
+_MAX_PARENTS = 32
+_MIN_PRODUCT_VARIANCE = 0.1
+"""For each row. It is about 1, but a thinned sample may miss the few rows of a rare product."""
 
 _MAX_ROUNDS = 6
 """For each table."""
@@ -127,7 +129,11 @@ class TermSearch:
         if not table.has_products:
             return shortlist
         parents = [term for term in self.terms if len(term) < self._max_degree]
-        parents = list(dict.fromkeys([*parents, *table.plainest]))[:_MAX_PARENTS]
+        in_use = {factor.variable for term in [*self._base, *self.terms] for factor in term}
+        plain = [term for term in table.plainest if term[0].variable in in_use]
+        parents = list(dict.fromkeys([*parents, *plain]))[:_MAX_PARENTS]
+        if not parents:
+            return shortlist
         products = _product_statistics(table, parents, errors, roots)
         return shortlist | _best(parents, table, products, _PER_PAIR)
 
@@ -158,8 +164,10 @@ def _product_statistics(
     weighted *= roots.astype(np.float32)
     scores = (weighted * errors.astype(np.float32)) @ table.values.T
     # Each row's variance is taken halfway between its own and that of all.
-    variances = ((1 + errors**2) / 2).astype(np.float32)
-    return dense(scores) ** 2 * reciprocal((weighted**2 * variances) @ table.squares.T)
+    row_variances = ((1 + errors[:: table.stride] ** 2) / 2).astype(np.float32)
+    thinned = weighted[:, :: table.stride] ** 2 * row_variances
+    variances = table.stride * dense(thinned @ table.thinned_squares.T)
+    return dense(scores) ** 2 / np.maximum(variances, _MIN_PRODUCT_VARIANCE * len(errors))
 
 
 def _best(

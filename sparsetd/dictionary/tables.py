@@ -15,6 +15,8 @@ from sparsetd.dictionary.factors import Charges
 
 _HELD_OUT_CHARGE = 2
 """What a term without rivals is charged, which makes its gain that of cross-validation."""
+_THINNED_ROWS = 4000
+"""So many evenly spaced rows are enough for a rough variance."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,14 @@ class FactorTable:
         for factor in self.charges:
             firsts.setdefault(factor.variable, (factor,))
         return list(firsts.values())
+
+    @property
+    def stride(self) -> int:
+        return max(self.values.shape[1] // _THINNED_ROWS, 1)
+
+    @functools.cached_property
+    def thinned_squares(self) -> Floats:
+        return np.ascontiguousarray(self.squares[:, :: self.stride])
 
     def is_new(self, term: Term) -> bool:
         """Whether the tier before could not have given the term."""

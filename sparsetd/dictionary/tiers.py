@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.bases.history import Summary
-from sparsetd.bases.terms import Factor, Score, Term, Variables
+from sparsetd.bases.terms import Factor, Score, Term, Variables, term_values
 from sparsetd.dictionary.factors import (
     COARSE_KNOTS,
     FINE_KNOTS,
@@ -25,6 +25,8 @@ from sparsetd.dictionary.sample import Sample
 _LAST_COUNT_QUANTILE = 0.9
 """Where episodes are cut off beyond it, a count of steps levels off at this quantile. The rows that
 remain must tell what happens from there on."""
+_HISTORY_SHARE = 0.05
+"""Of the variance of a linear predictor, after the first step."""
 _LOW_RISK_QUANTILE = 0.25
 """Risks well below this quantile are all about as good as none."""
 
@@ -84,12 +86,25 @@ class Tiers:
                 low_risk = float(f"{np.quantile(x, _LOW_RISK_QUANTILE):.1e}")
                 log = Factor(variable=j, shape="log", origin=-low_risk, low=x.min(), high=x.max())
                 terms.append((log,))
-            elif hinges and _uses(score, self.history):
+            elif hinges and self._rests_on_history(score, states):
                 line = Factor(variable=j, shape="line", low=x.min(), high=x.max())
                 first = next(iter(self.step))
                 early = hinges[len(hinges) // 2]
                 terms += [(line,), (first,), (early,), (early, line)]
         return terms
+
+    def _rests_on_history(self, score: Score, states: Variables) -> bool:
+        """Whether history does more in some model than patch a link that is not quite right."""
+        later = states[next(iter(self.step)).variable] > 0
+        for model in score.models:
+            parts = np.array(model.weights)[:, None] * term_values(model.terms, states)[:, later]
+            is_past = [any(factor in self.history for factor in term) for term in model.terms]
+            if (
+                any(is_past)
+                and parts[is_past].sum(axis=0).var() > _HISTORY_SHARE * parts.sum(axis=0).var()
+            ):
+                return True
+        return False
 
 
 def _uses(score: Score, tier: Charges) -> bool:
