@@ -37,6 +37,8 @@ class Average(Record):
     """A row for each of `of_terms`: its intercept, and then its weight on each regressor."""
     typical: list[float]
     """The mean of each summary."""
+    error_factor: list[list[float]]
+    """F such that ‖F·(1, regressors)‖ is the standard error that this regression gives a value."""
 
 
 class Omissions(Record):
@@ -118,9 +120,21 @@ class Auto(Expansion):
         term_numbers = np.arange(k) - (k - len(self.terms))
         return np.asarray((term_numbers >= 0) & (term_numbers < self.n_free))
 
-    def _average_terms(self, values: Floats, inputs: Inputs, average: Average) -> Floats:
+    def averaging_errors(self, values: Floats, inputs: Inputs) -> Floats:
+        """The standard error that the mean over histories adds to each value of these inputs."""
+        if self.average is None:
+            return np.zeros(len(values))
+        variables = self._with_typical_history(values, inputs, self.average)
+        regressors = term_values(self.average.terms, variables)
+        factor = self._average_error_factor
+        return np.asarray(np.hypot.reduce(factor[:, :1] + factor[:, 1:] @ regressors, axis=0))
+
+    def _with_typical_history(self, values: Floats, inputs: Inputs, average: Average) -> Variables:
         typical = np.broadcast_to(average.typical, (len(values), len(self.history)))
-        variables = self.variables(np.hstack([values, typical]), inputs)
+        return self.variables(np.hstack([values, typical]), inputs)
+
+    def _average_terms(self, values: Floats, inputs: Inputs, average: Average) -> Floats:
+        variables = self._with_typical_history(values, inputs, average)
         terms = term_values(self.terms, variables)
         weights = self._average_weights
         regressors = term_values(average.terms, variables)
@@ -131,3 +145,8 @@ class Auto(Expansion):
     def _average_weights(self) -> Floats:
         assert self.average is not None
         return np.array(self.average.weights)
+
+    @functools.cached_property
+    def _average_error_factor(self) -> Floats:
+        assert self.average is not None
+        return np.array(self.average.error_factor)

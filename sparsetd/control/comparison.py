@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.estimates import LinearizedEstimate, ValueEstimate
-from sparsetd.inference.policy_value import PolicyValue
+from sparsetd.inference.policy_value import PolicyValue, possible_value
 
 _NO_DIFFERENCE = ValueEstimate(estimate=0.0, interval=(0.0, 0.0), standard_error=0.0)
 
@@ -33,7 +33,7 @@ class PolicyEstimates:
 def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates) -> PolicyValue:
     """Both values and their difference, each with an interval, as a model reports them."""
     if policy.by_state_values and baseline.by_state_values:
-        value = policy.by_state_values.with_interval(problem)
+        value = possible_value(problem, policy.by_state_values)
         logged = PolicyValue.of(problem, policy.by_state_values)
         difference = _difference(problem, policy.by_state_values, policy.by_state_values)
         return replace(logged, support=1.0, baseline=value, difference=difference)
@@ -67,7 +67,7 @@ def _measure(problem: Problem, policy: PolicyEstimates) -> _Measurement:
     if policy.by_state_values is None:
         return _Measurement(by_lstdq, by_lstdq, value)
     reported = policy.by_state_values
-    return _Measurement(by_lstdq, reported, reported.with_interval(problem))
+    return _Measurement(by_lstdq, reported, possible_value(problem, reported))
 
 
 def _difference(

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.bases.auto import Auto, Average
 from sparsetd.bases.terms import Term, term_values
 from sparsetd.dictionary.factors import Charges
 from sparsetd.dictionary.sample import Sample
 from sparsetd.dictionary.search import Target, TermSearch
-from sparsetd.dictionary.stepwise import least_squares
+from sparsetd.dictionary.stepwise import least_squares, ridged_gram
 from sparsetd.dictionary.tables import factor_tables
 
 _MAX_TERMS = 20
+_N_GROUPS = 40
 
 
 def average_over_histories(
@@ -62,11 +63,23 @@ def average_over_histories(
 
     design = term_values(regressors, variables)
     means = design.mean(axis=1)
-    slopes = least_squares(design - means[:, None], targets - targets.mean(axis=0))
+    design -= means[:, None]
+    slopes = least_squares(design, targets - targets.mean(axis=0))
     intercepts = targets.mean(axis=0) - means @ slopes
+    residuals = value.values - value.values.mean() - (slopes @ weights[of_terms]) @ design
     return Average(
         of_terms=of_terms,
         terms=regressors,
         weights=np.vstack([intercepts, slopes]).T.tolist(),
         typical=typical.tolist(),
+        error_factor=_error_factor(design, means, residuals, sample.clusters).tolist(),
     )
+
+
+def _error_factor(centred: Floats, means: Floats, residuals: Floats, clusters: Indices) -> Floats:
+    """Each group's influence on the intercept and the slopes (Liang and Zeger, 1986)."""
+    groups = clusters % _N_GROUPS
+    scores = np.array([np.bincount(groups, row * residuals, _N_GROUPS) for row in centred])
+    slopes = np.linalg.solve(ridged_gram(centred), scores.reshape(-1, _N_GROUPS))
+    intercepts = np.bincount(groups, residuals, _N_GROUPS) / len(residuals) - means @ slopes
+    return np.vstack([intercepts, slopes]).T

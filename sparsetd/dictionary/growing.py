@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from sparsetd.bases.auto import Auto, Omissions
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import number_repeats
 from sparsetd.bases.history import Summary, summarise
-from sparsetd.bases.terms import Score
+from sparsetd.bases.terms import Score, Term
+from sparsetd.data.induction import MAX_SEARCHED_HORIZON
 from sparsetd.data.transitions import Transitions
 from sparsetd.dictionary.averaging import average_over_histories
 from sparsetd.dictionary.labels import with_labels
@@ -34,14 +36,24 @@ _MAX_TERMS = 60
 _MAX_DEGREE = 3
 
 
-def grow_basis(
-    basis: Basis,
-    batches: Sequence[Transitions],
-    gamma: float,
-    history: bool,
-    actions: Sequence[str],
-) -> Basis:
-    """The basis auto for the values at `gamma`. `actions` are the labels of the dataset's codes."""
+@dataclass(frozen=True)
+class Question:
+    """All that the dictionary depends on besides the rows."""
+
+    gamma: float
+    horizon: int | None
+    equivalent_gamma: float
+    history: bool
+    """Whether summaries of earlier rows may be used."""
+    column_history: bool
+    """Whether those may include the past of the columns, besides that of rewards and actions."""
+    actions: Sequence[str]
+    """The labels of the dataset's codes."""
+
+
+def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question) -> Basis:
+    """The basis auto, from its linear part in `basis`."""
+    gamma = question.equivalent_gamma
     sample = Sample.of(batches, basis.inputs)
     max_terms = min(_MAX_TERMS, len(sample.rows) // _MIN_ROWS)
     if not max_terms:
@@ -53,26 +65,38 @@ def grow_basis(
 
     summaries: list[Summary] = []
     without_history: list[str] = []
-    if history and sample.are_linked:
-        summaries, without_history = propose_summaries(sample, columns, actions)
-    before, after = summarise(summaries, sample.rows, inputs, actions)
+    if question.history and sample.are_linked:
+        with_past = columns if question.column_history else []
+        summaries, without_history = propose_summaries(sample, with_past, question.actions)
+    before, after = summarise(summaries, sample.rows, inputs, question.actions)
     returns = Returns(sample.rows, *sample.variables(before, after), gamma)
     states = returns.states
     tiers = Tiers.of(sample, columns[:_MAX_CURVED_COLUMNS], summaries, states)
     scores = _append_scores(sample, summaries, returns, tiers)
 
     free_terms = tiers.score_terms(scores, states)
-    search = TermSearch([*base, *free_terms], max_terms=max_terms, max_degree=_MAX_DEGREE)
-    search.grow(
-        factor_tables(tiers.with_scores(scores, states), states, sample.cluster_starts),
-        [functools.partial(returns.target, trace=trace) for trace in traces],
-    )
-    terms = [*free_terms, *search.terms]
+    tables = factor_tables(tiers.with_scores(scores, states), states, sample.cluster_starts)
+    stages = [[functools.partial(returns.target, trace=trace) for trace in traces]]
+    horizon = question.horizon or 0
+    if sample.are_linked and 1 < horizon <= MAX_SEARCHED_HORIZON:
+        # A horizon has edges, such as a deadline just inside it, that no discount shows.
+        stages.append(
+            [functools.partial(returns.horizon_target, gamma=question.gamma, horizon=horizon)]
+        )
+    found: list[Term] = []
+    for targets in stages:
+        search = TermSearch(
+            [*base, *free_terms, *found], max_terms=max_terms, max_degree=_MAX_DEGREE
+        )
+        search.grow(tables, targets)
+        found += search.terms
+        max_terms -= len(search.terms)
+    terms = [*free_terms, *found]
     omissions = Omissions(
         curves=[inputs.used[j].name for j in columns[_MAX_CURVED_COLUMNS:]],
         history=without_history,
         n_rows=None if sample.is_whole else len(sample.rows),
-        terms=len(search.terms) == _MAX_TERMS,
+        terms=len(found) == _MAX_TERMS,
     )
     expansion = Auto(
         terms=terms, n_free=len(free_terms), history=summaries, scores=scores, omissions=omissions

@@ -9,8 +9,10 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, reciprocal
 from sparsetd.bases.terms import Term, Variables, term_values
+from sparsetd.data.induction import horizon_returns
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.dictionary.search import Target
+from sparsetd.dictionary.stepwise import ridged_gram
 
 _RIDGE = 1e-8
 """On standardized terms, for each row. It keeps LSTD solvable where they are collinear."""
@@ -25,23 +27,41 @@ class Returns:
 
     def weights(self, terms: Sequence[Term], trace: float) -> tuple[Floats, Floats, Floats]:
         """LSTD(λ) (Boyan, 2002): the terms' weights, and V at each row's state and next state."""
-        phi = term_values(terms, self.states)
-        means = phi.mean(axis=1, keepdims=True)
-        phi -= means
-        scales = reciprocal(np.sqrt(np.vecdot(phi, phi) / len(self.rows)))[:, None]
-        constant = np.ones((1, len(self.rows)))
-        phi = np.vstack([constant, phi * scales])
-        phi_next = np.vstack([constant, (term_values(terms, self.next_states) - means) * scales])
-        phi_next[:, self.rows.terminated] = 0
-
+        phi, phi_next, scales = self._design(terms)
         eligibility = self.rows.sum_so_far(phi.T, self.gamma * trace).T if trace else phi
         matrix = eligibility @ phi.T - self.gamma * (eligibility @ phi_next.T)
         matrix += _RIDGE * len(self.rows) * np.eye(len(phi))
         weights = np.linalg.lstsq(matrix, eligibility @ self.rows.rewards)[0]
-        return weights[1:] * scales[:, 0], weights @ phi, weights @ phi_next
+        return weights[1:] * scales, weights @ phi, weights @ phi_next
 
     def target(self, terms: Sequence[Term], trace: float) -> Target:
         """G_t = V(s_t) + Σ (γλ)^i·δ_{t+i}, where λ is `trace` and δ are the TD errors of V."""
         _, values, next_values = self.weights(terms, trace)
         td_errors = self.rows.rewards + self.gamma * next_values - values
         return Target(values + self.rows.sum_to_come(td_errors, self.gamma * trace))
+
+    def horizon_target(self, terms: Sequence[Term], gamma: float, horizon: int) -> Target:
+        """The returns of `horizon` steps. Regressions on `terms` complete the cut-off ones."""
+        phi, phi_next, _ = self._design(terms)
+        ends = np.flatnonzero(self.rows.is_last)
+        completing = np.linalg.solve(ridged_gram(phi), phi_next[:, ends])
+        zeros = np.zeros(len(self.rows))
+
+        def regress(targets: Floats) -> tuple[Floats, Floats]:
+            """With a whole trace, V cancels except after an episode's last row."""
+            next_values = zeros.copy()
+            next_values[ends] = (phi @ targets) @ completing
+            return zeros, next_values
+
+        return Target(horizon_returns(self.rows, regress, gamma=gamma, trace=1, horizon=horizon))
+
+    def _design(self, terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
+        """A constant and the standardized terms as rows of Φᵀ and Φ′ᵀ, and the terms' scales."""
+        phi = term_values(terms, self.states)
+        means = phi.mean(axis=1, keepdims=True)
+        phi -= means
+        scales = reciprocal(np.sqrt(np.vecdot(phi, phi) / len(self.rows)))[:, None]
+        constant = np.ones((1, len(self.rows)))
+        phi_next = np.vstack([constant, (term_values(terms, self.next_states) - means) * scales])
+        phi_next[:, self.rows.terminated] = 0
+        return np.vstack([constant, phi * scales]), phi_next, scales[:, 0]

@@ -95,6 +95,9 @@ class Regression:
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:
     """The weights of the rows of `columns`, which may be collinear, for a target or several."""
+    return np.linalg.solve(ridged_gram(columns), columns @ targets)
+
+
+def ridged_gram(columns: Floats) -> Floats:
     gram = columns @ columns.T
-    ridge = _RIDGE * np.where(gram.diagonal() > 0, gram.diagonal(), 1)
-    return np.linalg.solve(gram + np.diag(ridge), columns @ targets)
+    return np.asarray(gram + np.diag(_RIDGE * np.where(gram.diagonal() > 0, gram.diagonal(), 1)))

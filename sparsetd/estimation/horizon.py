@@ -19,6 +19,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, times
+from sparsetd.data.induction import next_targets
 from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution, certified_refit, solve_td
 from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.traces import linked_rows
@@ -110,7 +111,7 @@ class _Lookahead:
     def __init__(self, problem: Problem, trace: float) -> None:
         self._problem = problem
         self._rows = linked_rows(problem)
-        self._decay = problem.options.gamma * trace
+        self._trace = trace
         self._targets = self._rows.rewards
 
     def next_correction(self, weights: Floats) -> Floats:
@@ -125,8 +126,10 @@ class _Lookahead:
         next_values[rows.terminated] = 0
         if len(cut_off):
             next_values[cut_off] = rows[cut_off].next_states(lambda block: block @ weights)
-        corrections = self._decay * np.roll(self._targets - values, -1) * ~rows.is_last
-        self._targets = rows.rewards + gamma * next_values + corrections
+        self._targets = next_targets(
+            rows, self._targets, values, next_values, gamma=gamma, trace=self._trace
+        )
+        corrections = self._targets - rows.rewards - gamma * next_values
 
         stored = np.empty(len(rows))
         stored[rows.rows] = corrections

@@ -26,7 +26,7 @@ from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import numbers_by_id, renumbered
 from sparsetd.data.transitions import Transitions
-from sparsetd.dictionary.growing import grow_basis
+from sparsetd.dictionary.growing import Question, grow_basis
 from sparsetd.estimation.problem import Problem, count_batches, used_columns
 from sparsetd.estimation.requirements import require_actions
 from sparsetd.options.fit import FitOptions
@@ -177,9 +177,10 @@ def _build_features(
     plan = BasisPlan.of(options, layout, n_rows, n_columns)
 
     uploaded, imputed = _impute_next_states(batches, layout, plan, n_open_steps)
-    actions = layout.actions or []
-    basis = _cached_basis(plan, uploaded, imputed, actions, cache)
-    states = with_history(uploaded, basis.history, basis.inputs, actions) if basis else uploaded
+    basis = _cached_basis(plan, uploaded, imputed, layout, cache)
+    states = uploaded
+    if basis:
+        states = with_history(uploaded, basis.history, basis.inputs, layout.actions or [])
     return _Features(
         options=plan.options,
         batches=with_features(states, basis, n_rows),
@@ -219,7 +220,7 @@ def _cached_basis(
     plan: BasisPlan,
     batches: Sequence[Transitions],
     imputed: Sequence[Imputed],
-    actions: Sequence[str],
+    layout: Layout,
     cache: Cache,
 ) -> Basis | None:
     """The planned basis, fitted to the batches; None if the user's features need none."""
@@ -228,16 +229,14 @@ def _cached_basis(
     used = plan.used
     if basis_options is None or columns is None or used is None:
         return None
-    is_auto = basis_options.kind == "auto"
-    gamma = plan.options.equivalent_gamma
-    history = bool(plan.options.history)
+    question = _question(plan.options, layout) if basis_options.kind == "auto" else None
 
     def build() -> Basis:
         basis = build_basis(basis_options, batches, columns, used)
-        return grow_basis(basis, batches, gamma, history, actions) if is_auto else basis
+        return grow_basis(basis, batches, question) if question else basis
 
     depends_on = (
-        (gamma, history) if is_auto else None,
+        question,
         plan.options.n_batches,
         basis_options.model_dump_json(),
         np.flatnonzero(used).tolist(),
@@ -246,6 +245,26 @@ def _cached_basis(
     )
     key = xxhash.xxh3_64_hexdigest(repr(depends_on).encode())
     return cache.basis(key, build)
+
+
+def _question(options: FitOptions, layout: Layout) -> Question:
+    # A silent period repeats the last row's columns and pays nothing. So if a column differs from
+    # its past, the period has a row, which gives away that it pays.
+    reading = layout.reading
+    changes_show_reward = (
+        reading is not None
+        and reading.n_filled > 0
+        and not reading.arriving
+        and "reward" in reading.roles.values()
+    )
+    return Question(
+        gamma=options.gamma,
+        horizon=options.horizon,
+        equivalent_gamma=options.equivalent_gamma,
+        history=bool(options.history),
+        column_history=not changes_show_reward,
+        actions=layout.actions or [],
+    )
 
 
 def _sufficient_statistics(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
+from sparsetd.data.induction import MAX_SEARCHED_HORIZON
 from sparsetd.errors import FitError
 from sparsetd.estimation.fixed_point import given_hyperparameters
 from sparsetd.estimation.horizon import solve_horizon, without_horizon
@@ -48,10 +49,7 @@ class _Solved:
 
 
 def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> FitResult:
-    if problem.options.horizon:
-        solved = _solve_horizon(problem, progress)
-    else:
-        solved = _solve_discounted(problem, progress)
+    solved = _solve(problem, progress)
     tuning = solved.tuning
     solution = tuning.estimate
     weights = solution.weights
@@ -79,37 +77,46 @@ def fit_state_values(problem: Problem, progress: Callable[[float], None]) -> Fit
     )
 
 
-def _solve_discounted(problem: Problem, progress: Callable[[float], None]) -> _Solved:
-    """Tune at the given trace, or at 0 and then at any that held-out returns call for."""
-    trace = problem.options.trace or 0.0
-    traced = with_trace(problem, trace)
-    tuning = tune(traced, progress)
-    held_out = tuning.held_out if traced is problem else None
-    if problem.options.trace is None and len(tuning.path) > 1:
-        trace = choose_trace(problem, tuning.estimate)
-        if trace:
-            traced = with_trace(problem, trace)
-            tuning = tune(traced, lambda done: None)
-    return _Solved(problem, traced, trace, replace(tuning, held_out=held_out))
-
-
-def _solve_horizon(problem: Problem, progress: Callable[[float], None]) -> _Solved:
-    """Tune on the discounted problem that looks as far ahead, then take the horizon's steps."""
+def _solve(problem: Problem, progress: Callable[[float], None]) -> _Solved:
+    """Solve at the given trace, or at 0 and then at any that held-out returns call for."""
+    options = problem.options
     discounted = without_horizon(problem)
-    if not problem.options.tunes_lambda:
+    solved = _solve_at(problem, discounted, options.trace or 0.0, progress)
+    # Without a horizon, a path of one point shows that LSTD is exact or that the rows are too few.
+    was_searched = bool(options.horizon) or len(solved.tuning.path) > 1
+    if options.trace is not None or not (options.tunes_lambda and was_searched):
+        return solved
+    judged = problem if (options.horizon or 0) <= MAX_SEARCHED_HORIZON else discounted
+    trace = choose_trace(judged, solved.tuning.estimate)
+    if not trace:
+        return solved
+    traced = _solve_at(problem, discounted, trace, lambda done: None)
+    return replace(traced, tuning=replace(traced.tuning, held_out=solved.tuning.held_out))
+
+
+def _solve_at(
+    problem: Problem, discounted: Problem, trace: float, progress: Callable[[float], None]
+) -> _Solved:
+    """A horizon is tuned on the `discounted` problem, which looks as far ahead."""
+    has_horizon = discounted is not problem
+    if has_horizon and not problem.options.tunes_lambda:
         hyperparameters = given_hyperparameters(problem)
-        trace = problem.options.trace or 0.0
         solution = solve_horizon(problem, hyperparameters, trace, progress)
         path = [chosen_point(problem, hyperparameters, solution)]
         return _Solved(discounted, discounted, trace, TuningResult(hyperparameters, solution, path))
 
-    solved = _solve_discounted(discounted, lambda done: progress(done / 2))
-    tuning = solved.tuning
-    solution = solve_horizon(
-        problem, tuning.hyperparameters, solved.trace, lambda done: progress((1 + done) / 2)
-    )
-    path = with_final_point(tuning.path, chosen_point(problem, tuning.hyperparameters, solution))
-    return replace(solved, tuning=replace(tuning, estimate=solution, path=path))
+    traced = with_trace(discounted, trace)
+    tuning = tune(traced, lambda done: progress(done / (1 + has_horizon)))
+    if traced is not discounted:
+        tuning = replace(tuning, held_out=None)
+    if has_horizon:
+        hyperparameters = tuning.hyperparameters
+        solution = solve_horizon(
+            problem, hyperparameters, trace, lambda done: progress((1 + done) / 2)
+        )
+        path = with_final_point(tuning.path, chosen_point(problem, hyperparameters, solution))
+        tuning = replace(tuning, estimate=solution, path=path)
+    return _Solved(discounted, traced, trace, tuning)
 
 
 def _bounds(sandwich: SandwichEstimator, tuning: TuningResult) -> Bounds:

@@ -46,12 +46,26 @@ class PolicyValue(ValueEstimate):
         """`value` with its interval, as a model reports it."""
         over_first_states = has_first_states(problem.statistics)
         return cls(
-            **vars(value.with_interval(problem)),
+            **vars(possible_value(problem, value)),
             over="first_states" if over_first_states else "visited_states",
             mean_return=mean_return(problem),
             method=value.method,
             extrapolated=value.extrapolated,
         )
+
+
+def possible_value(problem: Problem, value: LinearizedEstimate) -> ValueEstimate:
+    """`value` with its interval, which stops at 0 if no reward lies on the other side of it."""
+    found = value.with_interval(problem)
+    if found.estimate is None or found.interval is None:
+        return found
+    rewards = problem.statistics.rewards
+    lower, upper = found.interval
+    if rewards.low[0] >= 0 and found.estimate >= 0:
+        lower = max(lower, 0.0)
+    if rewards.high[0] <= 0 and found.estimate <= 0:
+        upper = min(upper, 0.0)
+    return replace(found, interval=(lower, upper))
 
 
 def has_first_states(statistics: SufficientStatistics) -> bool:
@@ -81,7 +95,8 @@ def logged_policy_value(
     """The logged policy's value, up to the horizon of the problem's options if they have one."""
     problem = sandwich.problem
     if not has_first_states(problem.statistics):
-        return mean_visited_value(sandwich, fitted_weights)
+        value = mean_visited_value(sandwich, fitted_weights)
+        return _beyond_first_steps(problem, value) if _shows_first_steps_only(problem) else value
     reason = too_few_first_states(problem.statistics)
     mean = mean_return(problem)
     if mean is None:
@@ -90,3 +105,22 @@ def logged_policy_value(
     if reason:
         return LinearizedEstimate(mean, reason=reason, method="mean_return", extrapolated=0.0)
     return monte_carlo_estimate(problem)
+
+
+def _shows_first_steps_only(problem: Problem) -> bool:
+    """Whether a log has one step of each episode, although the value counts later ones too."""
+    reading = problem.layout.reading
+    is_log = reading is not None and reading.kind == "log"
+    statistics = problem.statistics
+    return is_log and statistics.n == statistics.n_episodes and problem.options.equivalent_gamma > 0
+
+
+def _beyond_first_steps(problem: Problem, value: LinearizedEstimate) -> LinearizedEstimate:
+    """`value` without its interval, since one step cannot show whether later ones are like it."""
+    observed = abs(float(problem.statistics.rewards.mean[0]))
+    beyond = abs((value.estimate or 0) - float(problem.statistics.rewards.mean[0]))
+    reason = (
+        "No episode was followed for more than one step, so the value rests on later steps being "
+        "like the first. The data can answer horizon 1."
+    )
+    return replace(value, reason=reason, extrapolated=beyond / (observed + beyond or 1))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
+from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.data.checks import feature_matrix, feature_names
 from sparsetd.data.layout import Column
@@ -36,6 +37,14 @@ class Answer:
     """Which of the states are unlike any in the data."""
     recommendation: Recommendation | None = None
     """None unless the model has action values."""
+
+
+class _Query(NamedTuple):
+    blocks: Iterable[Matrix]
+    """φ of the query's states, in blocks of rows."""
+    diagnostics: list[Diagnostic]
+    inputs: Floats | None = None
+    """The matrix of inputs, if a basis made the features."""
 
 
 @dataclass(frozen=True)
@@ -94,12 +103,16 @@ class ValueFunction:
         """Answer a query about rows of features, dense or sparse, or else of raw observations."""
         if (phi is None) == (observations is None):
             raise InputError("Give the states as phi or as observations; one of the two.")
-        blocks, diagnostics = self._features(phi, observations)
+        blocks, diagnostics, inputs = self._features(phi, observations)
         mask = self._action_mask(allowed, observations if phi is None else phi)
 
         answer = self.evaluate(blocks, with_errors, mask)
         if observations is not None:
             _require_no_overflow(answer.values)
+        if inputs is not None and answer.sampling_errors is not None:
+            answer = replace(
+                answer, sampling_errors=self._with_averaging(answer.sampling_errors, inputs)
+            )
         return replace(answer, diagnostics=diagnostics) if diagnostics else answer
 
     def evaluate(
@@ -164,8 +177,16 @@ class ValueFunction:
         components = dense(phi[:, self.covariance_columns] @ self.covariance_factor.T)
         return np.asarray(np.hypot.reduce(components, axis=1))
 
-    def _features(self, phi: Any, rows: Any) -> tuple[Iterable[Matrix], list[Diagnostic]]:
-        """φ of a query's states in blocks of rows, and warnings of states unlike the data."""
+    def _with_averaging(self, errors: Floats, inputs: Floats) -> Floats:
+        """`errors` plus that of the mean over histories. The same luck moves both, so they add."""
+        basis = self.basis
+        if not (basis and isinstance(basis.expansion, Auto) and basis.history):
+            return errors
+        slices = row_slices(len(inputs), self.entries_per_row)
+        added = [basis.expansion.averaging_errors(inputs[rows], basis.inputs) for rows in slices]
+        return np.asarray(errors + np.concatenate(added))
+
+    def _features(self, phi: Any, rows: Any) -> _Query:
         if phi is None:
             observations = parse_observations("observations", rows)
             if self.basis:
@@ -177,11 +198,9 @@ class ValueFunction:
                 phi = list(zip(*columns, strict=True))
         matrix = feature_matrix("phi", phi)
         self._require_width(matrix.shape[1])
-        return [matrix], self._feature_check.diagnose(matrix)
+        return _Query([matrix], self._feature_check.diagnose(matrix))
 
-    def _expand(
-        self, observations: Observations, basis: Basis
-    ) -> tuple[Iterable[Matrix], list[Diagnostic]]:
+    def _expand(self, observations: Observations, basis: Basis) -> _Query:
         values = self._input_reader.read(observations)
         diagnostics = self._input_check.diagnose(values)
         if basis.tabular:
@@ -190,9 +209,9 @@ class ValueFunction:
             if unseen.any():
                 message = f"The state{in_rows(unseen)} never occurs in the data, so it is given 0."
                 diagnostics.append(Diagnostic("unseen_state", message))
-            return [phi], diagnostics
+            return _Query([phi], diagnostics)
         slices = row_slices(len(values), self.entries_per_row)
-        return (basis.features(values[rows]) for rows in slices), diagnostics
+        return _Query((basis.features(values[rows]) for rows in slices), diagnostics, values)
 
     def _require_width(self, width: int) -> None:
         if width == len(self.weights):

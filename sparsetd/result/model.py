@@ -122,19 +122,24 @@ class Model(Predictor):
     def n_selected(self) -> int:
         return len(self.selection.indices)
 
-    def predict(self, table: Any = None, *, rows: Literal["last", "all"] = "last") -> Any:
+    def predict(
+        self, table: Any = None, *, rows: Literal["last", "all"] = "last", **options: Any
+    ) -> Any:
         """Each episode's value as of the end of the data, with its own history, as an Arrow table.
 
         The value counts the rewards after the last one logged, so it is 0 for a terminated episode.
         With `rows="all"` each step has a row, whose value counts its own reward too. The episodes
-        are those that were fitted, or those of `table`, which is read as the fitted one was.
+        are those that were fitted, or those of `table`, which is read as the fitted one was but
+        for any `options`, such as `until`.
         """
         import pyarrow  # It is slow to import, and a fit of arrays never needs it.
 
         if rows not in ("last", "all"):
             raise InputError(f'rows is {quoted(rows)}; use "last" or "all".')
+        if options and table is None:
+            raise InputError(f"{next(iter(options))} says how to read a table; give one.")
         assert self.data is not None
-        data = self.data if table is None else _read_like(table, self.data)
+        data = self.data if table is None else _read_like(table, self.data, options)
         if rows == "all":
             columns = step_values(self.function, data)
         else:
@@ -151,13 +156,7 @@ class Model(Predictor):
         return self.bounds.report(self.settings["delta"] if delta is None else delta)
 
 
-def _read_like(table: Any, fitted: Data) -> Data:
-    """`table`, unless it has been read already, with the options and kinds of the `fitted` one."""
-    from sparsetd.readers.tables.reading import read_table  # It imports Arrow.
+def _read_like(table: Any, fitted: Data, options: dict[str, Any]) -> Data:
+    from sparsetd.readers.tables.reading import read_like  # It imports Arrow.
 
-    if isinstance(table, Data):
-        return table
-    reading = fitted.layout.reading
-    if reading is None:
-        raise InputError("This model was fitted to arrays; ask value about other states.")
-    return read_table(table, **reading.options)
+    return table if isinstance(table, Data) else read_like(table, fitted.layout, options)

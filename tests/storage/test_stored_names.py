@@ -39,7 +39,7 @@ STORED_NAMES = {
     "basis.expansion[auto].scores": "name models",
     "basis.expansion[auto].scores.models": "link terms weights intercept",
     "basis.expansion[auto].scores.models.terms": FACTOR,
-    "basis.expansion[auto].average": "of_terms terms weights typical",
+    "basis.expansion[auto].average": "of_terms terms weights typical error_factor",
     "basis.expansion[auto].average.terms": FACTOR,
     "basis.expansion[auto].omissions": "curves history n_rows terms",
     "basis.expansion[identity]": "kind",

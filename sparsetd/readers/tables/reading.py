@@ -51,6 +51,25 @@ def read_table(table: Any, **options: Any) -> Data:
     return _read_source(open_frame(table), table_options, earlier=None, scratch=Scratch())
 
 
+def read_like(table: Any, layout: Layout, options: dict[str, Any]) -> Data:
+    """Read other episodes as those of `layout` were read, except where `options` say otherwise."""
+    reading = layout.reading
+    if reading is None:
+        raise InputError("This model was fitted to arrays; ask value about other states.")
+    inherited = dict(reading.options)
+    until_kind = kind_of_until(
+        TableOptions.parse(**inherited), is_column="until" in reading.roles.values()
+    )
+    if until_kind in ("time", "end") and "until" not in options:
+        raise InputError(
+            "Say with until how far this table's episodes were watched, since their silent periods "
+            "count. Its own last time, until=end, is right only if some episode was active then."
+        )
+    columns = layout.columns or []
+    inherited["categorical"] = [column.name for column in columns if column.kind == "category"]
+    return read_table(table, **inherited | options)
+
+
 def read_file(
     path: Path, kind: Format, options: TableOptions, earlier: Data | None, scratch: Scratch
 ) -> Data:

@@ -159,3 +159,37 @@ def test_settings_and_a_saved_file_give_the_same_model(tmp_path):
 def test_options_that_do_not_go_together_are_refused(options, words):
     with pytest.raises(sparsetd.InputError, match=words):
         fit(worlds.OFFERS.log(20), **options)
+
+
+def test_a_column_that_changes_with_each_purchase_does_not_give_the_purchase_away():
+    rng = np.random.default_rng(0)
+    buys = rng.random((800, 12)) < 0.25
+    buys[:, 0] = True
+    customer, month = np.nonzero(buys)
+    channel = rng.choice(["web", "app", "shop"], len(month))
+    log = pd.DataFrame({"episode": customer, "time": month, "channel": channel, "reward": 100})
+    data = sparsetd.read_table(log, period=1, until="end", ending="truncated")
+    steps = sparsetd.fit(data, horizon=3).predict(rows="all").to_pandas()
+    assert steps["value"][steps["step"] > 0].to_numpy() == pytest.approx(75, abs=8)
+
+
+def test_a_deadline_inside_the_horizon_is_told_from_one_outside():
+    def step(rng, s, a, t):
+        return {"left": s["left"] - 1}, 10.0 + 100 * (s["left"] == 1), s["left"] == 1
+
+    contracts = worlds.World(lambda rng, n: {"left": rng.integers(1, 13, n)}, step, 1)
+    model = fit(contracts.log(600, (1, 12)), gamma=1, horizon=4)
+    assert model.value(observations=[[3], [4], [5], [6]]) == pytest.approx(
+        [130, 140, 40, 40], abs=3
+    )
+
+
+def test_the_error_of_an_average_over_histories_is_that_of_a_mean():
+    rng = np.random.default_rng(0)
+    rewards = rng.random((500, 10)) < rng.choice([0.1, 0.8], (500, 1))
+    episode, time = np.indices(rewards.shape).reshape(2, -1)
+    log = pd.DataFrame({"episode": episode, "time": time, "reward": 1.0 * rewards.ravel()})
+    model = fit(log.assign(x=rng.normal(size=5000), terminated=False), horizon=1)
+    assert model.function.basis.history
+    error_of_mean = rewards.mean(axis=1).std() / np.sqrt(500)
+    assert model.sampling_error({"x": 0}) == pytest.approx(error_of_mean, rel=0.3)

@@ -211,3 +211,13 @@ def test_skewed_rewards_get_a_skewed_interval(sign):
 def test_the_range_of_values_over_three_steps(continuing, terminal, gamma, expected):
     low, high = np.transpose([each or (np.inf, -np.inf) for each in (continuing, terminal)])
     assert ReturnStatistics(np.zeros(1), low, high).value_range(gamma, 3) == expected
+
+
+def test_one_step_of_each_episode_answers_only_for_one_step():
+    data = sparsetd.read_table(SCENARIOS["early_churn"].world.log(500, (1, 1)))
+    found = sparsetd.fit(data, gamma=0.9).policy_value
+    assert found.interval is None
+    assert "horizon 1" in found.reason
+    assert found.extrapolated == pytest.approx(0.9 * 0.6, abs=0.05)
+    low, high = sparsetd.fit(data, horizon=1).policy_value.interval
+    assert low < 10 < high

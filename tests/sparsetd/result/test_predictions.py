@@ -44,7 +44,9 @@ def test_lapsed_and_active_customers_are_told_apart():
     assert scores["value"][1::2].mean() == pytest.approx(42, abs=3)
     assert scores["value"].min() >= 0
 
-    others = model.predict(purchases(40, seed=1)).to_pandas()
+    with pytest.raises(sparsetd.InputError, match="Say with until"):
+        model.predict(purchases(40))
+    others = model.predict(purchases(40, seed=1), until="2025-02").to_pandas()
     assert others["value"][1::2].min() > 20 > others["value"][::2].max()
 
 
@@ -52,7 +54,9 @@ def test_a_step_is_valued_without_its_own_or_later_rewards():
     model = sparsetd.fit(sparsetd.read_table(purchases(500), **READING), gamma=0.8)
     log = purchases(20, seed=1)
     changed = log.assign(reward=np.where(log["time"] >= "2024-08-01", 500, 10))
-    before, after = (model.predict(each, rows="all").to_pandas() for each in (log, changed))
+    before, after = (
+        model.predict(each, rows="all", until="end").to_pandas() for each in (log, changed)
+    )
     is_early = before["step"] <= 7
     assert after["value"][is_early].tolist() == before["value"][is_early].tolist()
 
