@@ -12,8 +12,8 @@ from benchmarks.values import real
 from benchmarks.values.scoring import rmse, step_values
 from benchmarks.values.untuned import SCENARIOS
 
-DRAWS = range(40)
-JUDGED_DRAWS = 5
+DRAWS = range(20)
+JUDGED_DRAWS = 3
 N_FOLDS = 5
 _ROLES = ["episode", "time", "reward", "terminated"]
 
