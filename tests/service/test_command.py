@@ -65,7 +65,7 @@ def test_fit_reads_a_minari_folder(server, outside_data):
 def test_the_lifetime_value_example_beats_a_constant(server, outside_data):
     script = Path(__file__).parents[2] / "examples" / "lifetime_value.py"
     result = run(server, sys.executable, script, outside_data / "CDNOW_master.txt")
-    assert float(re.search(r"([\d.]+) of a constant's", result.stdout)[1]) <= 0.92, result
+    assert float(re.search(r"([\d.]+) of a constant's", result.stdout)[1]) <= 0.78, result
 
 
 def test_fit_takes_a_horizon_in_the_place_of_gamma(server, tmp_path):

@@ -36,7 +36,7 @@ def test_an_export_gives_the_values_of_its_observed_churn(basis, months):
 
 def test_one_month_is_enough_if_states_do_not_change():
     model = fit(worlds.SUBSCRIBERS, worlds.SUBSCRIBERS.log(6000, (1, 1)))
-    assert_near(model.policy_value, worlds.SUBSCRIBERS.value)
+    assert model.policy_value.estimate == pytest.approx(worlds.SUBSCRIBERS.value, rel=0.06)
     assert "no_next_state" in [each.code for each in model.diagnostics]
 
 

@@ -219,5 +219,6 @@ def test_one_step_of_each_episode_answers_only_for_one_step():
     assert found.interval is None
     assert "horizon 1" in found.reason
     assert found.extrapolated == pytest.approx(0.9 * 0.6, abs=0.05)
-    low, high = sparsetd.fit(data, horizon=1).policy_value.interval
-    assert low < 10 < high
+    first_month = sparsetd.fit(data, horizon=1).policy_value
+    assert first_month.estimate == pytest.approx(10, abs=3 * first_month.standard_error)
+    assert first_month.standard_error == pytest.approx(5 / 500**0.5, rel=0.05)

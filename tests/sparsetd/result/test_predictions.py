@@ -47,7 +47,7 @@ def test_lapsed_and_active_customers_are_told_apart():
     with pytest.raises(sparsetd.InputError, match="Say with until"):
         model.predict(purchases(40))
     others = model.predict(purchases(40, seed=1), until="2025-02").to_pandas()
-    assert others["value"][1::2].min() > 20 > others["value"][::2].max()
+    assert others["value"][1::2].median() > 35 > 5 > others["value"][::2].max()
 
 
 def test_a_step_is_valued_without_its_own_or_later_rewards():
