@@ -136,6 +136,21 @@ def summarise(
     return before.T, after.T
 
 
+def summarise_batches(
+    batches: Sequence[Transitions],
+    summaries: Sequence[Summary],
+    inputs: Inputs,
+    actions: Sequence[str],
+) -> tuple[list[Floats], list[Floats]]:
+    """What `summarise` gives, for each batch and in the order of its rows."""
+    rows = Trajectories.of(batches)
+    before, after = np.empty((2, len(rows), len(summaries)))
+    for chunk in rows.chunks(_CHUNK_ROWS):
+        before[chunk.rows], after[chunk.rows] = summarise(summaries, chunk, inputs, actions)
+    bounds = rows.offsets[1:-1]
+    return np.split(before, bounds), np.split(after, bounds)
+
+
 def with_history(
     batches: Sequence[Transitions],
     summaries: Sequence[Summary],
@@ -145,12 +160,7 @@ def with_history(
     """The batches with the summaries as further columns of their states and next states."""
     if not summaries:
         return batches
-    rows = Trajectories.of(batches)
-    before, after = np.empty((2, len(rows), len(summaries)))
-    for chunk in rows.chunks(_CHUNK_ROWS):
-        before[chunk.rows], after[chunk.rows] = summarise(summaries, chunk, inputs, actions)
-    bounds = rows.offsets[1:-1]
-    by_batch = zip(np.split(before, bounds), np.split(after, bounds), strict=True)
+    by_batch = zip(*summarise_batches(batches, summaries, inputs, actions), strict=True)
     return converted_each(batches, [functools.partial(_joined, *pair) for pair in by_batch])
 
 

@@ -48,11 +48,12 @@ def impute(
     layout: Layout,
     used: Mask,
     verbatim: Mask,
+    past: Sequence[Floats] | None = None,
 ) -> tuple[Sequence[Transitions], list[Imputed]]:
     """Give next states to the `unseen` rows of each batch, judging by the `used` columns.
 
     The `verbatim` columns only ever get a donor's own values. With no donor, states stay as they
-    are.
+    are. `past` has further columns to match on for each batch, such as summaries of history.
     """
     coding = _Coding(layout, used)
     own = _Gathered.of(batches, unseen, coding)
@@ -65,10 +66,21 @@ def impute(
         next_states = np.concatenate(
             [coding.keyed(batches[i].phi_next[x]) for i, x in pool.items()]
         )
+        n_used = next_states.shape[1]
+        if past:
+            own = own.with_columns(past, unseen)
+            donors = donors.with_columns(past, pool)
+            next_states = np.hstack([next_states, donors.states[:, n_used:]])
+        padding = (0, next_states.shape[1] - n_used)
         recipients, candidates = _comparable(own, donors, _ending_digests(batches, coding))
         following, drawn = draw_next_states(
-            recipients, candidates, next_states, coding.categorical, verbatim[used]
+            recipients,
+            candidates,
+            next_states,
+            categorical=np.pad(coding.categorical, padding),
+            verbatim=np.pad(verbatim[used], padding),
         )
+        following = following[:, :n_used]
         lenders = donors.episodes[drawn]
         next_actions = donors.next_actions[drawn]
 
@@ -169,6 +181,10 @@ class _Gathered:
             each[0] if len(each) == 1 else np.concatenate(each) for each in zip(*parts, strict=True)
         )
         return cls(states, actions, rewards, steps, episodes, next_actions)
+
+    def with_columns(self, columns: Sequence[Floats], picks: Mapping[int, Indices]) -> _Gathered:
+        added = np.concatenate([columns[index][rows] for index, rows in picks.items()])
+        return replace(self, states=np.hstack([self.states, added]))
 
 
 def _comparable(own: _Gathered, donors: _Gathered, ending_digests: Array) -> list[Rows]:

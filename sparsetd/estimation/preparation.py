@@ -13,14 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from sparsetd._utils.arrays import Indices, Mask
+from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
-from sparsetd.bases.history import with_history
+from sparsetd.bases.history import summarise_batches, with_history
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
 from sparsetd.data.batches import replace_batches, select_batches, shapes
+from sparsetd.data.episodes import equal_rows
 from sparsetd.data.imputation import Imputed, blank_successors, impute
 from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.data.open_steps import open_steps_of_log
@@ -179,8 +180,13 @@ def _build_features(
     uploaded, imputed = _impute_next_states(batches, layout, plan, n_open_steps)
     basis = _cached_basis(plan, uploaded, imputed, layout, cache)
     states = uploaded
-    if basis:
-        states = with_history(uploaded, basis.history, basis.inputs, layout.actions or [])
+    if basis and basis.history:
+        history = (basis.history, basis.inputs, layout.actions or [])
+        if _have_moved(uploaded, imputed):
+            # The state is not Markov, so a donor must be alike in its history too.
+            past, _ = summarise_batches(uploaded, *history)
+            uploaded, imputed = _impute_next_states(batches, layout, plan, n_open_steps, past)
+        states = with_history(uploaded, *history)
     return _Features(
         options=plan.options,
         batches=with_features(states, basis, n_rows),
@@ -198,7 +204,11 @@ def _without_empty_batches(batches: Sequence[Transitions]) -> Sequence[Transitio
 
 
 def _impute_next_states(
-    batches: Sequence[Transitions], layout: Layout, plan: BasisPlan, n_open_steps: int
+    batches: Sequence[Transitions],
+    layout: Layout,
+    plan: BasisPlan,
+    n_open_steps: int,
+    past: Sequence[Floats] | None = None,
 ) -> tuple[Sequence[Transitions], list[Imputed]]:
     """The batches with missing next states filled by hot-deck imputation, and the rows filled."""
     if layout.columns is None or plan.used is None or plan.options.basis is None:
@@ -213,7 +223,13 @@ def _impute_next_states(
     is_policy = np.isin([column.name for column in layout.columns], plan.options.policy_columns)
     # A policy's probabilities must stay probabilities, and one-hot states must stay states.
     verbatim = is_policy | EXPANSIONS[plan.options.basis.kind].tabular
-    return impute(batches, missing_rows, layout, plan.used | is_policy, verbatim)
+    return impute(batches, missing_rows, layout, plan.used | is_policy, verbatim, past)
+
+
+def _have_moved(batches: Sequence[Transitions], imputed: Sequence[Imputed]) -> bool:
+    """Whether any imputed next state differs from its row's state."""
+    taken = (batches[each.batch].take(each.rows) for each in imputed)
+    return not all(equal_rows(rows.phi, rows.phi_next).all() for rows in taken)
 
 
 def _cached_basis(

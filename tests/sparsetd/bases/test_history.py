@@ -88,3 +88,15 @@ def test_shuffled_transitions_have_no_history_and_no_trace():
     assert (model.function.basis.history, model.settings["trace"]) == ([], 0)
     with pytest.raises(sparsetd.InputError, match="rows in order"):
         sparsetd.fit(**arrays, gamma=0.9, trace=0.5)
+
+
+def test_a_state_that_was_not_seen_is_imputed_from_a_like_history():
+    def values(final_row):
+        log = SCENARIOS["two_kinds"].world.log(5000, (1, 6), final_row=final_row)
+        return sparsetd.fit(sparsetd.read_table(log), horizon=6).value(observations=[[0], [1]])
+
+    # After bought = 0 or 1, a customer buys with the chance 0.18 or 0.82 at each later step.
+    later = 0.95 * (1 - 0.95**5) / 0.05
+    truth = [0.18 * later, 1 + 0.82 * later]
+    assert values(final_row=True) == pytest.approx(truth, abs=0.12)
+    assert values(final_row=False) == pytest.approx(truth, abs=0.12)
