@@ -25,6 +25,7 @@ from sparsetd.dictionary.sample import Sample
 _LAST_COUNT_QUANTILE = 0.9
 """Where episodes are cut off beyond it, a count of steps levels off at this quantile. The rows that
 remain must tell what happens from there on."""
+_FIRST_STEP_COLUMNS = 6
 _HISTORY_SHARE = 0.05
 """Of the variance of a linear predictor, after the first step."""
 _LOW_RISK_QUANTILE = 0.25
@@ -92,6 +93,22 @@ class Tiers:
                 early = hinges[len(hinges) // 2]
                 terms += [(line,), (first,), (early,), (early, line)]
         return terms
+
+    def first_step_terms(self, found: Sequence[Term]) -> list[Term]:
+        """Terms that give the main columns their own weights at step 0, if `found` use history.
+
+        History takes over what a column such as a customer's size would say, and the first step
+        has none. In long episodes that step is too rare for the search to care, yet it is the one
+        that people ask about.
+        """
+        if not any(factor in self.history for term in found for factor in term):
+            return []
+        first = next(iter(self.step))
+        plainest: dict[int, Factor] = {}
+        for factor in self.own:
+            plainest.setdefault(factor.variable, factor)
+        main = list(plainest.values())[:_FIRST_STEP_COLUMNS]
+        return [(first,), *((factor, first) for factor in main)]
 
     def _rests_on_history(self, score: Score, states: Variables) -> bool:
         """Whether history does more in some model than patch a link that is not quite right."""

@@ -107,7 +107,9 @@ def _diagnose_rank(problem: Problem, lstd: LstdSolution | None) -> Iterator[Diag
         dependent = np.union1d(dependent, constants)
     if problem.basis:
         dependent = dependent[~problem.basis.redundant[dependent]]
-    if len(dependent):
+    # Terms that the basis auto added may repeat the columns, through no fault of the user's.
+    n_terms = len(problem.auto.terms) if problem.auto else 0
+    if len(dependent) and dependent.max() < len(problem.names) - n_terms:
         yield Diagnostic(
             "collinear_columns",
             "These columns are duplicates or combinations of one another: "
