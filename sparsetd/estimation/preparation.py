@@ -14,6 +14,7 @@ import numpy as np
 import xxhash
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd._utils.threads import one_blas_thread
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
 from sparsetd.bases.history import summarise_batches, with_history
@@ -249,7 +250,12 @@ def _cached_basis(
 
     def build() -> Basis:
         basis = build_basis(basis_options, batches, columns, used)
-        return grow_basis(basis, batches, question) if question else basis
+        if question is None:
+            return basis
+        # The search makes many small products. A second thread gains nothing on them, and on a
+        # busy machine its waiting makes them several times slower.
+        with one_blas_thread(True):
+            return grow_basis(basis, batches, question)
 
     depends_on = (
         question,
