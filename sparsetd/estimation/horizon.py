@@ -82,7 +82,8 @@ def _induct(
     horizon = problem.options.horizon
     assert horizon is not None
     regression = _with_options(problem, gamma=0.0, horizon=None)
-    lookahead = _Lookahead(problem, trace) if trace and horizon > 1 else None
+    has_later_rows = problem.statistics.n > problem.statistics.n_episodes
+    lookahead = _Lookahead(problem, trace) if trace and horizon > 1 and has_later_rows else None
     solution = regress(regression, None)
     residual = solution.residual
     previous: Floats = np.zeros(len(solution.x))

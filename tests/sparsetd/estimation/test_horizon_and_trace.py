@@ -148,3 +148,10 @@ def test_the_service_takes_a_horizon_where_no_episode_ends(client):
     assert client.fit(dataset, horizon=4).settings["gamma"] == 1
     with pytest.raises(sparsetd.InputError, match="gamma"):
         client.fit(dataset)
+
+
+@pytest.mark.parametrize("options", [{"gamma": 0.9}, {"horizon": 3}])
+def test_a_trace_changes_nothing_in_loose_transitions(options):
+    data = episodes() | {"episode": np.arange(360)}
+    traced, plain = (sparsetd.fit(**data, **options, method="lstd", trace=t) for t in (0.5, 0))
+    assert traced.weights == pytest.approx(plain.weights)
