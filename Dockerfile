@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /app
 ARG REQUIREMENTS=runtime
 COPY requirements/runtime.txt requirements/cluster.txt requirements/
@@ -11,7 +11,7 @@ COPY storage storage
 COPY service service
 RUN pip --python /opt/venv/bin/python install --no-cache-dir --no-deps .
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY --from=build /opt/venv /opt/venv
 RUN install -d -o 10001 -g 10001 /data
 USER 10001:10001

@@ -23,7 +23,7 @@ PLAY = chain_walk(4, [2, 3]).play(6, 4)
 LOG = pa.table(
     {
         "episode": [f"é{e}" for e in PLAY["episode"]],
-        "time": np.datetime64("2020-01-01") + np.arange(24) % 4,
+        "time": np.datetime64("2020-01-01") + (np.arange(24) % 4).astype("m8[D]"),
         "x": PLAY["observations"] + 0.5,
         "ward": pa.array(np.array(["a", "b"])[PLAY["observations"] % 2]).dictionary_encode(),
         "action": PLAY["actions"],

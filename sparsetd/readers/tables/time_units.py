@@ -67,7 +67,8 @@ def _require_no_coarser_dates(log: Log, period: Period) -> None:
     if period.length >= _SHORTEST_MONTH or (times % DAY).any():
         return
     days = np.unique(times // DAY).astype(int).astype("datetime64[D]")
-    if len(days) > 1 and (_all_start_a_month(days) or _all_start_a_month(days + 1)):
+    next_days = days + np.timedelta64(1, "D")
+    if len(days) > 1 and (_all_start_a_month(days) or _all_start_a_month(next_days)):
         raise _unit_error(log, period, "month", "period=month (or quarter, or year)")
     all_mondays = len(days) >= _MIN_DISTINCT_TIMES and np.is_busday(days, weekmask="Mon").all()
     if all_mondays and period.length < 7 * DAY:

@@ -29,7 +29,7 @@ def purchases(n=1500, months=14, seed=0):
     buys[:, 0] = True
     buys[::2, 3:] = False
     customer, month = np.nonzero(buys)
-    dates = np.datetime64("2024-01") + month
+    dates = np.datetime64("2024-01") + month.astype("m8[M]")
     return pd.DataFrame({"episode": customer, "time": dates.astype("datetime64[D]"), "reward": 10})
 
 
