@@ -15,9 +15,9 @@ from sparsetd.dictionary.sample import Sample
 from sparsetd.dictionary.search import Target, TermSearch
 from sparsetd.dictionary.stepwise import least_squares, ridged_gram
 from sparsetd.dictionary.tables import factor_tables
+from sparsetd.statistics.groups import N_GROUPS
 
 _MAX_TERMS = 20
-_N_GROUPS = 40
 
 
 def average_over_histories(
@@ -78,8 +78,8 @@ def average_over_histories(
 
 def _error_factor(centred: Floats, means: Floats, residuals: Floats, clusters: Indices) -> Floats:
     """Each group's influence on the intercept and the slopes (Liang and Zeger, 1986)."""
-    groups = clusters % _N_GROUPS
-    scores = np.array([np.bincount(groups, row * residuals, _N_GROUPS) for row in centred])
-    slopes = np.linalg.solve(ridged_gram(centred), scores.reshape(-1, _N_GROUPS))
-    intercepts = np.bincount(groups, residuals, _N_GROUPS) / len(residuals) - means @ slopes
+    groups = clusters % N_GROUPS
+    scores = np.array([np.bincount(groups, row * residuals, N_GROUPS) for row in centred])
+    slopes = np.linalg.solve(ridged_gram(centred), scores.reshape(-1, N_GROUPS))
+    intercepts = np.bincount(groups, residuals, N_GROUPS) / len(residuals) - means @ slopes
     return np.vstack([intercepts, slopes]).T

@@ -107,6 +107,14 @@ def charged(variables: Sequence[Families]) -> Charges:
     }
 
 
+def plainest(charges: Charges) -> list[Factor]:
+    """The first factor of each variable."""
+    firsts: dict[int, Factor] = {}
+    for factor in charges:
+        firsts.setdefault(factor.variable, factor)
+    return list(firsts.values())
+
+
 def _levels(variable: int, x: Floats) -> list[Factor]:
     levels = np.unique(x) if (x == np.floor(x)).all() else x[:0]
     if not 2 < len(levels) <= _MAX_LEVELS:

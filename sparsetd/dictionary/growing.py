@@ -91,7 +91,7 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
         search.grow(tables, targets)
         found += search.terms
         max_terms -= len(search.terms)
-    terms = list(dict.fromkeys([*free_terms, *found, *tiers.first_step_terms(found)]))
+    terms = list(dict.fromkeys([*free_terms, *found, *tiers.first_step_terms(found, states)]))
     omissions = Omissions(
         curves=[inputs.used[j].name for j in columns[_MAX_CURVED_COLUMNS:]],
         history=without_history,

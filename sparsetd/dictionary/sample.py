@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, reciprocal
-from sparsetd.bases.inputs import Inputs
+from sparsetd.bases.inputs import Input, Inputs
 from sparsetd.bases.terms import Factor, Term, Variables
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
@@ -26,6 +27,9 @@ _N_BLOCKS = 200
 _MIN_BLOCK_ROWS = 25
 """Fewer episodes are cut into about so many blocks, which then stand in for them as clusters."""
 
+_MEAN_DIGITS = 11
+_SHARE_DIGITS = 6
+
 _MAX_BASE_TERMS = 200
 _ROWS_PER_BASE_TERM = 10
 
@@ -38,7 +42,8 @@ class Sample:
     @classmethod
     def of(cls, batches: Sequence[Transitions], inputs: Inputs) -> Sample:
         max_rows = max(_CELLS // (len(inputs.used) + _HISTORY_COLUMNS), _MIN_ROWS)
-        return cls(Trajectories.of(batches, max_rows), inputs)
+        used = [_rounded(column) for column in inputs.used]
+        return cls(Trajectories.of(batches, max_rows), Inputs(names=inputs.names, used=used))
 
     @functools.cached_property
     def values(self) -> Floats:
@@ -114,6 +119,18 @@ class Sample:
             Variables(np.hstack([self.values, before]), self.inputs),
             Variables(np.hstack([self.next_values, after]), self.inputs),
         )
+
+
+def _rounded(column: Input) -> Input:
+    """The input without the last digits of its sums, which depend on how the rows were batched.
+
+    Many candidates tie, so those digits would otherwise steer the whole search.
+    """
+    mean = column.mean
+    if column.deviation:
+        mean = round(mean, _MEAN_DIGITS - math.floor(math.log10(column.deviation)))
+    shares = [float(f"{share:.{_SHARE_DIGITS}g}") for share in column.shares]
+    return column.model_copy(update={"mean": mean, "shares": shares})
 
 
 def _quarters(x: Floats) -> Indices:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, reciprocal
 from sparsetd.bases.terms import Factor, Term, Variables
-from sparsetd.dictionary.factors import Charges
+from sparsetd.dictionary.factors import Charges, plainest
 
 _HELD_OUT_CHARGE = 2
 """What a term without rivals is charged, which makes its gain that of cross-validation."""
@@ -39,11 +39,7 @@ class FactorTable:
 
     @functools.cached_property
     def plainest(self) -> list[Term]:
-        """The first factor of each variable."""
-        firsts: dict[int, Term] = {}
-        for factor in self.charges:
-            firsts.setdefault(factor.variable, (factor,))
-        return list(firsts.values())
+        return [(factor,) for factor in plainest(self.charges)]
 
     @property
     def stride(self) -> int:

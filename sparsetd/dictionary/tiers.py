@@ -19,6 +19,7 @@ from sparsetd.dictionary.factors import (
     count_factors,
     input_factors,
     number_factors,
+    plainest,
 )
 from sparsetd.dictionary.sample import Sample
 
@@ -94,7 +95,7 @@ class Tiers:
                 terms += [(line,), (first,), (early,), (early, line)]
         return terms
 
-    def first_step_terms(self, found: Sequence[Term]) -> list[Term]:
+    def first_step_terms(self, found: Sequence[Term], states: Variables) -> list[Term]:
         """Terms that give the main columns their own weights at step 0, if `found` use history.
 
         History takes over what a column such as a customer's size would say, and the first step
@@ -104,11 +105,10 @@ class Tiers:
         if not any(factor in self.history for term in found for factor in term):
             return []
         first = next(iter(self.step))
-        plainest: dict[int, Factor] = {}
-        for factor in self.own:
-            plainest.setdefault(factor.variable, factor)
-        main = list(plainest.values())[:_FIRST_STEP_COLUMNS]
-        return [(first,), *((factor, first) for factor in main)]
+        main = plainest(self.own)[:_FIRST_STEP_COLUMNS]
+        is_first = first.values(states) > 0
+        varying = [factor for factor in main if np.ptp(factor.values(states)[is_first])]
+        return [(first,), *((factor, first) for factor in varying)]
 
     def _rests_on_history(self, score: Score, states: Variables) -> bool:
         """Whether history does more in some model than patch a link that is not quite right."""

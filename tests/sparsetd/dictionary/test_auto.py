@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import sparsetd
+from benchmarks.values import untuned
 from tests.support import worlds
+from tests.support.batches import read_batches
 from tests.support.scenarios import SCENARIOS
 
 
@@ -193,3 +195,19 @@ def test_the_error_of_an_average_over_histories_is_that_of_a_mean():
     assert model.function.basis.history
     error_of_mean = rewards.mean(axis=1).std() / np.sqrt(500)
     assert model.sampling_error({"x": 0}) == pytest.approx(error_of_mean, rel=0.3)
+
+
+def test_the_terms_do_not_depend_on_how_a_log_with_blanks_was_batched(tmp_path):
+    scenario = untuned.SCENARIOS["hospital_bills"]
+    log = scenario.log(77)
+    batches = read_batches(tmp_path, [log[log["time"] < 4], log[log["time"] >= 4]])
+    whole, batched = fit(log, **scenario.fit), sparsetd.fit(batches, **scenario.fit)
+    assert batched.feature_names == whole.feature_names
+    assert batched.weights == pytest.approx(whole.weights, rel=1e-5, abs=1e-5)
+
+
+def test_a_column_that_always_starts_at_zero_gets_no_empty_term_for_the_first_step():
+    scenario = untuned.SCENARIOS["silent_shoppers"]
+    model = fit(scenario.log(77), **scenario.fit)
+    assert model.function.basis.history
+    assert "zero_columns" not in codes(model)
