@@ -1,7 +1,5 @@
 """Value functions from logged transitions, by LSTD, Lasso-TD and Elastic-Net-TD."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The ways a call can fail, and the notes that accompany a result."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice

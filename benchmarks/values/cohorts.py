@@ -1,7 +1,5 @@
 """Simulating a cohort step by step, as a log with cut-offs or as complete episodes."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

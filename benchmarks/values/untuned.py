@@ -4,8 +4,6 @@ A row holds what was known at the start of a period and the reward earned during
 only on chance and on logged columns, and little of any answer lies beyond the log.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

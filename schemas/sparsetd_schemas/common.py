@@ -1,14 +1,10 @@
 """What several resources share."""
 
-from __future__ import annotations
-
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from sparsetd.data.labels import MAX_LABEL_LENGTH
-
-Item = TypeVar("Item")
 
 # Stopping at the first bad entry keeps a million wrong numbers from making a million errors.
 Numbers = Annotated[list[StrictFloat], Field(fail_fast=True)]
@@ -36,7 +32,7 @@ class PageQuery(Request):
     cursor: int | None = Field(None, ge=0, lt=2**63, description="The last page's `next_cursor`.")
 
 
-class Page(Response, Generic[Item]):
+class Page[Item](Response):
     """Newest first. `next_cursor` is null on the last page."""
 
     items: list[Item]

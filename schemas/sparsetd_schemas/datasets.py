@@ -1,7 +1,5 @@
 """Uploads and datasets."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Annotated, Any, Literal
 

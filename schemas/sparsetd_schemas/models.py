@@ -1,7 +1,5 @@
 """Fits, and the models that they become."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any, Literal
 

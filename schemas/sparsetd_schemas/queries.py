@@ -1,7 +1,5 @@
 """Questions to a fitted model, and their answers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """The parts of a running server that routes use."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Annotated
 

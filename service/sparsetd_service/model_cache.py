@@ -1,7 +1,5 @@
 """Value functions kept in memory, so that a query touches neither the database nor a thread."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 
 from starlette.concurrency import run_in_threadpool

@@ -1,7 +1,5 @@
 """Starting the server: settings, socket, store, then uvicorn."""
 
-from __future__ import annotations
-
 import contextlib
 import ipaddress
 import math

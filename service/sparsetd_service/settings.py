@@ -1,7 +1,5 @@
 """The server's settings. Each is also an environment variable, SPARSETD_ and its name."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import re

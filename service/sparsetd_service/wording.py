@@ -3,8 +3,6 @@
 The arguments are the JSON of the API. An `estimate` has the fields of `ValueEstimate`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,19 +1,17 @@
 """Array types, and the helpers that treat dense and sparse matrices alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = Any
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Indices = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
+type Matrix = Any
 """A two-dimensional NumPy array of any real type, a SciPy CSR array, or a `LazyMatrix`."""
 
 CSR_PARTS = ("data", "indices", "indptr", "shape")

@@ -1,7 +1,5 @@
 """64-bit hashes of rows of numbers, the same on every machine and in every release."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, row_slices

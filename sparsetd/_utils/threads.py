@@ -4,21 +4,16 @@ A pass alternates element-wise work, which NumPy runs on one core, with small ma
 Giving each core its own rows and a one-thread BLAS keeps all of them busy throughout.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from sparsetd._utils.arrays import row_slices
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # The BLAS thread count belongs to the whole process, so one caller at a time may change it.
 _blas_lock = threading.Lock()
@@ -42,7 +37,7 @@ def thread_count() -> int:
     return min((int(library.num_threads) for library in blas().lib_controllers), default=1)
 
 
-def map_spans(function: Callable[[slice], Result], n: int, k: int) -> list[Result]:
+def map_spans[Result](function: Callable[[slice], Result], n: int, k: int) -> list[Result]:
     """Apply `function`, in threads, to a few spans that cover the rows of an n × k matrix."""
     worth_splitting = n * k > _MIN_SPLIT_CELLS and k <= _MAX_SPLIT_COLUMNS
     n_spans = _N_SPANS if worth_splitting else 1
@@ -50,7 +45,7 @@ def map_spans(function: Callable[[slice], Result], n: int, k: int) -> list[Resul
     return thread_map(function, list(row_slices(n, 1, cells=rows_per_span)))
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], worthwhile: bool = True
 ) -> list[Result]:
     """`map` on as many threads as BLAS may use; in this thread alone if not `worthwhile`."""

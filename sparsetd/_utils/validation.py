@@ -1,7 +1,5 @@
 """Options as Pydantic models, with errors that read as sentences."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 

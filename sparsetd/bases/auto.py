@@ -3,8 +3,6 @@
 `sparsetd.dictionary` finds the terms. This is what a model keeps of them.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Literal, Self

@@ -1,7 +1,5 @@
 """A basis: the map from raw observations to features, built from the data and kept with a model."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

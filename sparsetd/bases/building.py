@@ -1,7 +1,5 @@
 """Building a basis from the data, and applying it to batches."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Sequence

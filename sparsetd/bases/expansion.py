@@ -1,7 +1,5 @@
 """The interface that every kind of basis implements."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The Fourier basis (Konidaris, Osentoski and Thomas, 2011). Its defaults are our own."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

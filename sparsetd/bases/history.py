@@ -5,8 +5,6 @@ after it that row too. So it never holds the row's own reward, and a row's next 
 summaries that the next row starts with. Fits and predictions both take them from `summarise`.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -119,7 +117,7 @@ def signal_reader(
             return dense(~same_values(values, next_states()[:, signal.column]))
         if signal.label is not None:
             return dense(values == column.labels.index(signal.label))
-        return np.where(np.isnan(values), column.mean, values)
+        return np.asarray(np.where(np.isnan(values), column.mean, values))
 
     return read
 

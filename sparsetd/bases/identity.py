@@ -1,7 +1,5 @@
 """The identity basis: the columns as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

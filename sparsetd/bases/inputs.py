@@ -4,8 +4,6 @@ A *matrix of inputs* has a column for each input that is used. A number stands a
 as its position among the input's sorted `labels`, and a blank as NaN.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The kinds of basis. A new kind needs its own file and one entry in `AnyExpansion`."""
 
-from __future__ import annotations
-
 from typing import get_args
 
 from sparsetd.bases.auto import Auto

@@ -1,7 +1,5 @@
 """The linear basis: a constant, the numeric columns, and indicators of labels and blanks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, Self
 

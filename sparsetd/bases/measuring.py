@@ -1,7 +1,5 @@
 """One pass over the data, for the ranges, moments and labels that a basis is built from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -41,7 +39,7 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
     means = np.clip(moments.means(), low, high)
     deviations = np.where(low < high, moments.deviations(), 0)
     inputs = [
-        _category_input(columns[j], j, seen.label_counts[j], seen.has_blanks[j])
+        _category_input(columns[j], j, seen.label_counts[j], bool(seen.has_blanks[j]))
         if j in categories
         else Input(
             name=columns[j].name,

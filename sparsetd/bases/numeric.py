@@ -1,7 +1,5 @@
 """What the bases share that expand the numeric columns and give indicators to the rest."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self

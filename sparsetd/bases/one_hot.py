@@ -1,7 +1,5 @@
 """The one-hot basis, which makes the value function a table."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable, Sequence
@@ -79,7 +77,7 @@ def _distinct_states(blocks: Iterable[Floats]) -> tuple[Array, Floats]:
 def _state_name(inputs: Inputs, first_columns: list[float]) -> str:
     if not inputs.used:
         return "constant"
-    name = ", ".join(map(_value_name, inputs.used, first_columns))
+    name = ", ".join(map(_value_name, inputs.used, first_columns, strict=False))
     return f"{name}, …" if len(inputs.used) > _NAMED_COLUMNS else name
 
 

@@ -1,7 +1,5 @@
 """The `basis` option of a fit: a kind, and those of its parameters that the user gives."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import model_serializer, model_validator

@@ -1,7 +1,5 @@
 """The parameters that the kinds of basis take. Each kind lists its own in `parameter_names`."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 from pydantic import (

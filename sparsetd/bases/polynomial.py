@@ -1,7 +1,5 @@
 """The polynomial basis: monomials of the standardized numeric columns."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

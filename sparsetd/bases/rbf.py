@@ -3,8 +3,6 @@
 The default numbers of centres and the default widths are our own heuristics.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

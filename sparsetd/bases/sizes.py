@@ -1,7 +1,5 @@
 """Planning a basis: its defaults and its size, which the shape of the data settles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -3,11 +3,9 @@
 The variables are numbered: first the inputs, then the summaries of history, then the scores.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -99,7 +97,7 @@ class Factor(Record):
         return f"log{bracketed}" if self.shape == "log" else f"1/{bracketed}"
 
 
-Term: TypeAlias = tuple[Factor, ...]
+type Term = tuple[Factor, ...]
 
 
 Link = Literal["logit", "log"]

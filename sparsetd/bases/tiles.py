@@ -1,7 +1,5 @@
 """Tile coding (Albus, 1975; Sutton and Barto, 2018, section 9.5.4). Its defaults are our own."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Arrays and frames as the bodies of requests."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """`Client`: upload, fit and query a running service."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The service's errors as exceptions, each with the server's own message."""
 
-from __future__ import annotations
-
 from sparsetd.errors import FitError, InputError
 
 

@@ -1,7 +1,5 @@
 """A model that lives on the server."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

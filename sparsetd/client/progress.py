@@ -1,7 +1,5 @@
 """Progress bars, shown only to someone who is watching."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The service's answers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -1,7 +1,5 @@
 """Requests that are sent again when the network or the server stumbles, but take effect once."""
 
-from __future__ import annotations
-
 import ipaddress
 import os
 import ssl
@@ -158,7 +156,7 @@ def _service_error(response: httpx.Response) -> ServiceError:
         problem = response.json()
         detail = str(problem["detail"])
         model_id = problem.get("model_id")
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return ServiceError(
             f"{response.url.host} answered {status}, and not as sparsetd does.", status
         )

@@ -4,8 +4,6 @@ Modules that need NumPy, SciPy or Arrow are imported inside functions. A file is
 them, which keeps `sparsetd fit` quick to start.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

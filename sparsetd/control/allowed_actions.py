@@ -1,7 +1,5 @@
 """Action masks for both ends of each transition, from uploads that may give only one end."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

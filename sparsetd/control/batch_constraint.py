@@ -6,8 +6,6 @@ discrete batch-constrained Q-learning (Fujimoto et al., 2019). Other actions are
 SPIBB's guarantee does not carry over. `Support` holds the rule, so that a saved model applies it.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import replace
@@ -54,7 +52,7 @@ class BatchConstraint:
         """max_a Q(s, a) over the supported actions at each decision point; 0 if there is none."""
         # NumPy takes the maximum of whole columns far faster than that of each short row.
         values = functools.reduce(np.maximum, (self._by_point(q) + self._exclusions).T)
-        return np.where(self._has_supported_action, values, 0)
+        return np.asarray(np.where(self._has_supported_action, values, 0))
 
     def greedy_policy(self, q: Floats) -> Policy:
         return Policy.deterministic(self._data, self._data.points, self.greedy_actions(q))

@@ -1,7 +1,5 @@
 """State aggregation for the behaviour policy: cells of states in which it acts alike."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

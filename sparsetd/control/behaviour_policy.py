@@ -1,7 +1,5 @@
 """The behaviour policy, estimated by the frequencies of the logged actions in each cell."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -6,8 +6,6 @@ that ignores the state leaves a single leaf, and the tree needs no pruning. Spli
 combinations of features, and the degrees of freedom charged for them, are our own addition.
 """
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Solving the unpenalised LSTDQ equation A·w = b, for dense, wide and sparse block features."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

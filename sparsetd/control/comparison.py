@@ -3,8 +3,6 @@
 Pairing by cluster cancels the noise that both estimates share, as in a paired t test.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

@@ -5,8 +5,6 @@ high. So the policy is learned again without each fold of episodes, and evaluate
 Only λ and the partition of the states for support come from all rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """A dataset as logged decisions: the tuple (s, a, r, s′, a′) of each row."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Decision points: the states, augmented by whatever else a policy's choice depends on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

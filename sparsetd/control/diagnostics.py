@@ -1,7 +1,5 @@
 """Warnings about a fit of action values, by rules of thumb of our own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -5,8 +5,6 @@ each pair. Solving it exactly is certainty equivalence (Sutton and Barto, 2018, 
 any features, these counts are all that LSTDQ and fitted Q iteration need of the rows.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

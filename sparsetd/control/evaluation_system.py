@@ -6,8 +6,6 @@ leaves Q at V₀ and not at 0. With δ₀ the TD errors of V₀,
     Q(s, a) = V₀(s) + x(s, a)·w        (A + ridge)·w = Xᵀδ₀
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

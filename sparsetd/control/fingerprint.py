@@ -4,8 +4,6 @@ A digest recognises the same rows in the same order. A bottom-k MinHash sketch (
 episodes recognises some of them in any order, among others.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import xxhash
 
@@ -38,7 +36,7 @@ def begins_with(data: DecisionData, fingerprint: DatasetFingerprint) -> bool:
 def overlaps(data: DecisionData, fingerprint: DatasetFingerprint, first_row: int = 0) -> bool:
     """Whether more of the fingerprint's episodes occur from `first_row` on than chance explains."""
     hashes = _episode_hashes(data, first_row)
-    return any(map(_matches_beyond_chance, fingerprint.sketches, hashes))
+    return any(map(_matches_beyond_chance, fingerprint.sketches, hashes, strict=True))
 
 
 def _min_hash(hashes: Array) -> MinHash:

@@ -9,8 +9,6 @@ with the step 1/t at a pair's t-th row, so the same loop is Q-learning in phases
 reuses the rows, it is value iteration on the empirical MDP (Kearns and Singh, 1999).
 """
 
-from __future__ import annotations
-
 import contextlib
 
 import numpy as np

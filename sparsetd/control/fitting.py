@@ -1,7 +1,5 @@
 """A fit of action values: choose λ, learn or evaluate a policy, and compare it with a baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

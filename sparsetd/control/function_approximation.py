@@ -4,8 +4,6 @@ Every state and action then has a Q, but it is trusted only near the rows: in th
 where the action was taken. That rule and its thresholds are our own.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask

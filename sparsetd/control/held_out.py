@@ -1,7 +1,5 @@
 """Sample splitting: a policy is evaluated only on rows that it was not learned from."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Consecutive numbers for integer keys."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Indices

@@ -5,8 +5,6 @@ With function approximation the policies may cycle. Our own rule is then to keep
 policy promised the least gain over the policy that was evaluated.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -5,8 +5,6 @@
 A row of X is x(s, a), and the same row of X′ is Σ_a′ π(a′ | s′)·x(s′, a′).
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 

@@ -6,8 +6,6 @@ Pontil, 2004). Only the constant of the shared block is free, unless the user fr
 Those are free in every block, and so is the constant, lest their weights depend on their origin.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """K-fold cross-validation of LSTDQ, by whole episodes, for the choice of λ."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, Matrix, dense, row_slices

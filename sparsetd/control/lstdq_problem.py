@@ -1,7 +1,5 @@
 """LSTDQ as a `Problem`, so that the penalised solvers and the search for λ apply to Q as to V."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields

@@ -1,7 +1,5 @@
 """The choice among LSTDQ, LSPI, fitted Q iteration and neural fitted Q."""
 
-from __future__ import annotations
-
 from sparsetd.control.fitted_q import fitted_q_iteration
 from sparsetd.control.lspi import least_squares_policy_iteration
 from sparsetd.control.lstdq_problem import LstdqProblem

@@ -4,8 +4,6 @@ The network reads x(s) and an indicator of the action. Its targets are clipped t
 the rewards allow, and standardized. There is no fixed point to certify.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 from dataclasses import dataclass
@@ -52,7 +50,7 @@ def neural_fitted_q(training: TrainingSet, policy: Policy | None) -> QFit:
     regressor = _Regressor(mdp)
     low, high = data.problem.statistics.returns.value_range(data.gamma)
     q = np.full((len(data.states), data.n_actions), np.clip(0, low, high), float)
-    previous_targets = np.zeros(len(mdp.pairs))
+    previous_targets: Floats = np.zeros(len(mdp.pairs))
     with warnings.catch_warnings(action="ignore"), blas().limit(limits=1):
         for iteration in range(_n_iterations(data.gamma)):
             unclipped_targets = bellman_target_sums(training, policy, q) / mdp.counts

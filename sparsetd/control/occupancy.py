@@ -6,8 +6,6 @@ occupancy of a pair divided by the pair's count in the data, with no need for pr
 minimax weight learning with linear features (Uehara, Huang and Jiang, 2020).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

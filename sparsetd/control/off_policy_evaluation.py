@@ -5,8 +5,6 @@ for the importance weights, and `support_checks` gives the overlap. The variance
 method, as for state values.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

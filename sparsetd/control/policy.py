@@ -1,7 +1,5 @@
 """A stochastic policy π(a | s), written out at every decision point of a dataset."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, replace
 

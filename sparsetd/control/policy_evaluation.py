@@ -4,8 +4,6 @@ The logged policy is evaluated on-policy, as a fit of state values does it: from
 Kaplan–Meier weights where episodes are cut off. Any other is evaluated off-policy by LSTDQ.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ parameter (Hubbard, Kherad-Pajouh and van der Laan, 2016). The influence of a cl
 like its fold.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

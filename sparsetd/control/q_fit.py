@@ -1,7 +1,5 @@
 """The result of fitting action values, by any method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

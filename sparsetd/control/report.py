@@ -1,7 +1,5 @@
 """A fit of action values in the user's terms: weights on φ, provenance, stability and path."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -3,8 +3,6 @@
 `StateSpace.tabular` decides which it is. `tabular` and `function_approximation` hold the two sides.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

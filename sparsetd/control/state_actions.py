@@ -9,8 +9,6 @@ X is the matrix with x(s, a) in each row. Dense products are formed action by ac
 zeros are never stored.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

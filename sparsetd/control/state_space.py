@@ -1,7 +1,5 @@
 """The distinct states of a dataset, with their standardized features x(s)."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator, Sequence

@@ -3,8 +3,6 @@
 Where it does not, the logged policy's values stand in. The limits on that are our own.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 NEGLIGIBLE_PROBABILITY = 1e-6

@@ -7,8 +7,6 @@ has a value (Bertsekas and Tsitsiklis, 1991). The counts that make a state a tra
 own.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ Arrays here have an entry for each row's state, and then one for each row's next
 its position among the dataset's labels, or −1 if the data never has it.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Mapping
 
@@ -58,9 +56,10 @@ def _stochastic_policy(data: DecisionData, column_of_action: Mapping[str, str]) 
     sums_to_one = np.abs(totals - 1) <= _SUM_TOLERANCE
     invalid = np.flatnonzero(~sums_to_one | (values < 0).any(axis=1))
     if len(invalid):
+        first = int(invalid[0])
         raise InputError(
-            f"The policy's columns hold {listing(f'{value:g}' for value in values[invalid[0]])} in "
-            f"{_describe_state(data, invalid[0])}; they must be probabilities that add up to 1."
+            f"The policy's columns hold {listing(f'{value:g}' for value in values[first])} in "
+            f"{_describe_state(data, first)}; they must be probabilities that add up to 1."
         )
     # One random projection tells different rows of probabilities apart.
     direction = np.random.default_rng(0).standard_normal(len(actions))
@@ -79,9 +78,10 @@ def _column_actions(data: DecisionData, name: str) -> Indices:
     values, (column,) = _read_columns(data, [name])
     blank = np.flatnonzero(np.isnan(values))
     if len(blank):
+        state = _describe_state(data, int(blank[0]))
         raise InputError(
-            f"The policy's column {quoted(name)} is blank in {_describe_state(data, blank[0])}; it "
-            "needs an action for every state, the last of a cut-off episode too."
+            f"The policy's column {quoted(name)} is blank in {state}; it needs an action for every "
+            "state, the last of a cut-off episode too."
         )
     distinct, inverse = np.unique(values[:, 0], return_inverse=True)
     if column.kind == "category":

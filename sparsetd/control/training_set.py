@@ -1,7 +1,5 @@
 """The rows that Q is fitted to, with what is estimated from them before any fit."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Masks of allowed actions, as uploads and queries give them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,17 +1,14 @@
 """Batches that are opened only where needed, and sums over them that a cluster can take."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from sparsetd.data.transitions import Transitions
 
-Sum = TypeVar("Sum", bound=Any)
 Source = Callable[[bool], Transitions]
 """Opens a batch. Given False it reads only the metadata, and φ and φ′ may hold anything."""
 
@@ -98,7 +95,7 @@ def shapes(batches: Sequence[Transitions]) -> list[tuple[int, int]]:
     return map_reduce(batches, _shape, with_states=False)
 
 
-def map_reduce(
+def map_reduce[Sum: Any](
     batches: Sequence[Transitions],
     function: Callable[..., Sum],
     *,
@@ -135,7 +132,7 @@ def _even_runs(n_batches: int, max_runs: int) -> list[slice]:
     return [slice(i * n_batches // n_runs, (i + 1) * n_batches // n_runs) for i in range(n_runs)]
 
 
-def _with_progress(
+def _with_progress[Sum: Any](
     terms: Iterator[Sum], n_terms: int, progress: Callable[[float], None]
 ) -> Iterator[Sum]:
     for n_done, term in enumerate(terms, 1):
@@ -143,7 +140,7 @@ def _with_progress(
         progress(n_done / n_terms)
 
 
-def _sum_of_run(
+def _sum_of_run[Sum: Any](
     function: Callable[..., Sum],
     with_states: bool,
     sources: list[Source],

@@ -1,7 +1,5 @@
 """Checks on arrays in bulk. Each error names the field and, where there is one, the row."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Sequence

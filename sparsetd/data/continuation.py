@@ -1,7 +1,5 @@
 """Episodes that go on from one batch into a later one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What a user should know of a dataset before fitting it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from sparsetd.data.layout import Column, Layout, Reading

@@ -4,8 +4,6 @@ Numbers follow a linear regression of the next state on the state. Labels and fl
 Markov chain of their own.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, reciprocal, row_slices
@@ -42,7 +40,8 @@ class Dynamics:
         self._discrete = categorical | (blank | (both == 0) | (both == 1)).all(axis=0)
         self._whole = (blank | (both == np.floor(both))).all(axis=0)
         self._numeric = np.flatnonzero(~categorical)
-        self._means = (np.nansum(both, axis=0) * reciprocal((~blank).sum(axis=0)))[self._numeric]
+        n_filled = np.asarray((~blank).sum(axis=0), float)
+        self._means = (np.nansum(both, axis=0) * reciprocal(n_filled))[self._numeric]
         self._labels = {j: _commonest(both[:, j]) for j in np.flatnonzero(categorical).tolist()}
 
         encoded = self._encoded(states)

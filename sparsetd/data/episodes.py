@@ -1,7 +1,5 @@
 """Which rows belong to one episode, within a batch and across batches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

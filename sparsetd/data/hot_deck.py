@@ -9,8 +9,6 @@ A donor comes from another episode. An earlier row of the recipient's own is in 
 if the state has not changed since, so it would make states look more persistent than they are.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np

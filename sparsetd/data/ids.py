@@ -1,7 +1,5 @@
 """Episode ids that do not identify: rows that share one would pass for a single episode."""
 
-from __future__ import annotations
-
 import re
 import string
 

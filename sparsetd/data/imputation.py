@@ -1,7 +1,5 @@
 """Filling in the next states that were not seen, so that every fit reads whole transitions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -63,9 +61,7 @@ def impute(
     next_actions = own.next_actions
     if pool:
         donors = _Gathered.of(batches, pool, coding)
-        next_states = np.concatenate(
-            [coding.keyed(batches[i].phi_next[x]) for i, x in pool.items()]
-        )
+        next_states = np.vstack([coding.keyed(batches[i].phi_next[x]) for i, x in pool.items()])
         n_used = next_states.shape[1]
         if past:
             own = own.with_columns(past, unseen)

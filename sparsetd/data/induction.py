@@ -1,7 +1,5 @@
 """The λ-returns of a finite horizon, by backward induction on rows that are in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Labels of episodes, actions and categories. However they were typed, they are kept as text."""
 
-from __future__ import annotations
-
 import contextlib
 import decimal
 import re

@@ -1,7 +1,5 @@
 """What the columns and codes of a dataset mean, and how its uploads were read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal

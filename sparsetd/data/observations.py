@@ -5,8 +5,6 @@ Observations come as a data frame, as objects by column name, or as rows of valu
 left to the caller: an upload infers the kind of each column, and a query takes it from the model.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
@@ -123,7 +121,7 @@ class _NamedRows(Observations):
         keys = [_matching_name(self.field, present, names[j]) for j in wanted]
         try:
             return [[row[key] for row in self._rows] for key in keys]
-        except (KeyError, TypeError, IndexError):
+        except KeyError, TypeError, IndexError:
             incomplete = next(
                 index
                 for index, row in enumerate(self._rows)

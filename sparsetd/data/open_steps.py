@@ -4,8 +4,6 @@ Dropping them while keeping the last rows of episodes that ended would inflate t
 A log's batches keep them among their last steps, because a later batch may show where they led.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Numbering a log's episodes by their ids, so that folds do not depend on how it was batched."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Numbers, flags and blanks as people write them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

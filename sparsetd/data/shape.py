@@ -1,7 +1,5 @@
 """Which form of the TD system suits data of some shape."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

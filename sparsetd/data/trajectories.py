@@ -1,7 +1,5 @@
 """The rows of a dataset in the order of episode and step, whichever batches they came in."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Transitions (s, r, s′), the one type that every input format ends in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Dense matrices whose rows are made when they are asked for, so that none is held whole."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any

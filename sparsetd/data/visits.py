@@ -1,7 +1,5 @@
 """The raw states that a batch visits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the terms come to on average, for a query that gives a row's own columns and no history."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

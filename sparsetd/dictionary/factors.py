@@ -1,7 +1,5 @@
 """The functions of one variable that the search may use, and what each is charged."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ The link "logit" is for a Bernoulli outcome. The link "log" is for a gamma one, 
 relative, so that a few huge amounts do not decide the fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the linear basis to the dictionary that the data calls for."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

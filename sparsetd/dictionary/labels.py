@@ -5,8 +5,6 @@ neighbours. For labels it is as far from that as from the mean of all. The ratio
 is von Neumann's (1941), here on second differences and with the noise of the means taken out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

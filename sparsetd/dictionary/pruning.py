@@ -1,7 +1,5 @@
 """Leaving out the summaries and scores that no term uses, so that no fit or query computes them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from sparsetd.bases.auto import Auto

@@ -1,7 +1,5 @@
 """The targets of the search: λ-returns (Sutton, 1988) under LSTD(λ) on the terms found so far."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

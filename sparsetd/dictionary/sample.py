@@ -1,7 +1,5 @@
 """The rows that the search works on, with their states as matrices of inputs."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

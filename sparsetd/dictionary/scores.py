@@ -5,8 +5,6 @@ two-part model (Duan et al., 1983): the chance that there is one, times its size
 finds, in one variable, what least squares on returns would need many terms and far more data for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np

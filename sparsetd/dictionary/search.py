@@ -4,8 +4,6 @@ There are too many products to form, so each round shortlists those that correla
 residuals, and `stepwise` decides among them.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -153,7 +151,7 @@ def _single_statistics(table: FactorTable, model: Floats, errors: Floats, roots:
     squares = table.squares @ (roots**2).astype(np.float32)
     new_squares = squares - (products[:-1] * (inverse @ products[:-1])).sum(axis=0)
     is_new = new_squares > _SINGLE_ROUNDING * squares
-    return np.where(is_new, products[-1] ** 2 * reciprocal(new_squares), -np.inf)
+    return np.asarray(np.where(is_new, products[-1] ** 2 * reciprocal(new_squares), -np.inf))
 
 
 def _product_statistics(

@@ -12,8 +12,6 @@ counts as no less than it would for independent errors of one variance, since ro
 outcome happens not to occur would seem to have no noise.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,7 +88,7 @@ class Regression:
         noise = (combinations * (self.meat @ combinations)).sum(axis=0)
         noise = np.maximum(noise, self.variance * squares)
         gains = ((self.target @ combinations) ** 2 - charges * noise) * reciprocal(squares)
-        return np.where(squares > _MIN_NEW_SHARE, gains, -1)
+        return np.asarray(np.where(squares > _MIN_NEW_SHARE, gains, -1))
 
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:

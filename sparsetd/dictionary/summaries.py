@@ -1,7 +1,5 @@
 """The summaries of history that the search may choose from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The candidate factors of a sample, evaluated once, for a search to read many times."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

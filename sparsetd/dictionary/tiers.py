@@ -1,7 +1,5 @@
 """The candidate factors in tiers, from the plainest to the richest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,7 +66,7 @@ class Tiers:
         for j, score in enumerate(scores, len(states) - len(scores)):
             tier = next(tier for tier in reversed(tiers) if _uses(score, tier))
             x = states[j]
-            tier |= charged([number_factors(j, x, x.min(), x.max(), FINE_KNOTS)])
+            tier |= charged([number_factors(j, x, float(x.min()), float(x.max()), FINE_KNOTS)])
         return tiers
 
     def score_terms(self, scores: Sequence[Score], states: Variables) -> list[Term]:
@@ -130,7 +128,7 @@ def _uses(score: Score, tier: Charges) -> bool:
 
 def _summary_factors(variable: int, summary: Summary, x: Floats, sample: Sample) -> Families:
     if not summary.counts_steps:
-        return number_factors(variable, x, x.min(), x.max(), COARSE_KNOTS)
+        return number_factors(variable, x, float(x.min()), float(x.max()), COARSE_KNOTS)
     most = np.quantile(x, _LAST_COUNT_QUANTILE, method="lower")
     is_cut_off = sample.rows.is_last & ~sample.rows.terminated
     if not (x[is_cut_off] >= most).any():

@@ -6,8 +6,6 @@
 Lazaric, Munos and Hoffman, 2011), and the general case is Kobayashi's Elastic-Net-TD.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace

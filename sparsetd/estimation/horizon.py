@@ -11,8 +11,6 @@ With a trace ℓ the target is the λ-return G_h = r + γ·V_{h−1}(s′) + γ�
 next row. The last term takes a pass over the rows for each step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -5,8 +5,6 @@ steps, plan the basis, impute the next states that were not seen, build the feat
 their statistics.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

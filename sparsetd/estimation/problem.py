@@ -1,7 +1,5 @@
 """A dataset and fit options joined: the columns in use, and the TD system that suits the data."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """What a fit of action values needs of its dataset, checked before any work."""
 
-from __future__ import annotations
-
 import importlib.util
 
 from sparsetd.data.labels import label, typed_labels

@@ -1,7 +1,5 @@
 """The constants of a problem that the finite-sample theorems are stated in."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -8,8 +8,6 @@ and r̄ = r, φ̄′ = φ′ on its last row. Then r̄ + γφ̄′ᵀw is the λ
 LSTD(λ) (Boyan, 2002), and the penalised methods follow under the same certificate.
 """
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The features that the option `unpenalized` names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

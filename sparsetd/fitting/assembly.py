@@ -1,7 +1,5 @@
 """The one assembly of a `Model`, for state values and action values alike."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`fit`: from transitions and options to a model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -92,7 +90,7 @@ def _require_no_underflow(problem: Problem) -> None:
     statistics = problem.statistics
     tiny_columns = np.flatnonzero(checks.too_small(statistics.features.largest) & problem.used)
     if len(tiny_columns):
-        raise checks.too_small_error(f"feature {problem.names[tiny_columns[0]][:80]}")
+        raise checks.too_small_error(f"feature {problem.names[int(tiny_columns[0])][:80]}")
     if checks.too_small(statistics.rewards.largest)[0]:
         raise checks.too_small_error("rewards")
 

@@ -1,7 +1,5 @@
 """`td_path`: the regularization path of Elastic-Net-TD, with no tuning and no inference."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,7 +78,7 @@ def _solve_downward(
     decreasing = np.unique(lambdas[lambdas > 0])[::-1]
     solution_at = {solution.lam: solution for solution in solver.solve(decreasing.tolist())}
     if len(solution_at) < len(decreasing):
-        first_unsolved = decreasing[len(solution_at)]
+        first_unsolved = float(decreasing[len(solution_at)])
         return solution_at, no_penalised_solution_message(solver, first_unsolved)
     if lambdas.min() == 0:
         lstd = solve_lstd(system)

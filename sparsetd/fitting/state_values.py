@@ -1,7 +1,5 @@
 """A fit of state values: tune and solve, then measure how far the solution can be trusted."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -8,8 +8,6 @@ An estimate Σ_h m_hᵀx_h has the adjoints u_h = G⁺λ_h, where λ_h = m_h + (
 delta method row i adds Σ_h (X_i·u_h)·(r_i + γX′_i·x_{h−1} − X_i·x_h) to its error.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

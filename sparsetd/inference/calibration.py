@@ -4,8 +4,6 @@ Rows are binned by the deciles of their held-out prediction, as in Hosmer and Le
 bin sets its mean prediction beside the mean of the discounted returns that followed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 

@@ -10,8 +10,6 @@ observed, so β is estimated by LSTD on the held-out rows, with a constant and p
 The raw TD error could not tell: it often prefers the constant.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

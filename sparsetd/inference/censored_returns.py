@@ -10,8 +10,6 @@ is right if either the weights or V are, and V only lessens the noise. Beyond th
 rest, after a correction for its drift with the step.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass, replace
@@ -206,7 +204,7 @@ class _Returns:
     def _discounts(self) -> Floats:
         """γᵗ at the end of each leg."""
         legs = self.kaplan_meier.legs
-        return np.asarray(self.problem.options.gamma ** legs.stops.astype(float))[legs.stages]
+        return np.take(self.problem.options.gamma ** legs.stops.astype(float), legs.stages)
 
     @functools.cached_property
     def _values(self) -> Floats:

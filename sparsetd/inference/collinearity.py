@@ -4,8 +4,6 @@ Dependences are read from the eigenvectors of the scaled Gram matrix XᵀX whose
 as in the collinearity diagnostics of Belsley, Kuh and Welsch (1980).
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, tiles, times

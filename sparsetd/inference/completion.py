@@ -5,8 +5,6 @@ rows are scarce, on screened ones. An estimate that is linear in them, mᵀx, ha
 by the delta method and its bias by the jackknife.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -12,8 +12,6 @@ and nearer HC1 where the leverage is a mean. Each ψ_g is divided by √(1 − i
 which is CR2 (Bell and McCaffrey, 2002) for a model with only a constant.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -114,7 +112,7 @@ def _unseen_error(td_errors: Floats, importance_weights: Floats, is_exact: Mask)
     squared_errors = td_errors**2
     free_weights = np.where(is_exact, 0, squared_weights)
     variance = float(free_weights @ squared_errors / (free_weights.sum() or 1))
-    pooled_variance = float(squared_errors.sum() / max(np.count_nonzero(~is_exact), 1))
+    pooled_variance = float(squared_errors.sum() / max(int(np.count_nonzero(~is_exact)), 1))
     if variance < _NO_NOISE * pooled_variance:
         return math.sqrt(pooled_variance * squared_weights.sum() / effective_count(squared_weights))
     return math.sqrt(variance * float(squared_weights[is_exact].sum()))

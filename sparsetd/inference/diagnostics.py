@@ -3,8 +3,6 @@
 These are our own rules. The statistical tests are in `collinearity` and `calibration_slope`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -201,7 +199,7 @@ def _diagnose_values(
 def diagnose_range(problem: Problem, values: Floats) -> Iterator[Diagnostic]:
     """Warn if fitted `values` lie outside what the observed rewards could add up to."""
     low, high = problem.value_range
-    largest = np.abs(values).max()
+    largest = float(np.abs(values).max())
     margin = _RANGE_MARGIN * min(high - low, largest) + _ROUNDING_MARGIN * largest
     share = np.mean((values < low - margin) | (values > high + margin))
     if share > _MAX_SHARE_OUT_OF_RANGE:

@@ -6,8 +6,6 @@ chosen by forward selection with score tests, so where the features predict noth
 stage weigh the same, as in the plain Kaplan–Meier estimate.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

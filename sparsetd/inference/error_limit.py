@@ -9,8 +9,6 @@ matched by its mean and variance to (tr Σ)·χ²_ν/ν, where ν = (tr Σ)²/tr
 estimated from G groups, the quantile is that of F(ν, ν·(G − 1)).
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

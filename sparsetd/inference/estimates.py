@@ -4,8 +4,6 @@ The error of such an estimate is a sum of independent terms ψ, one for each clu
 is Σψ², and the difference of two estimates from the same rows has the terms ψ₁ − ψ₂.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from typing import Literal

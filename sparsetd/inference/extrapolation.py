@@ -10,8 +10,6 @@ counts with it, as the *trend*. Nothing in the data shows whether a trend has st
 interval reaches further in its direction.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

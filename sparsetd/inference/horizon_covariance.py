@@ -8,8 +8,6 @@ part of that sum from group g, the group's influence is carried from step to ste
 It is taken around unpenalised regressions on the selected features, with no trace.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, reciprocal

@@ -9,8 +9,6 @@ The z_g sum to 0, so the jackknife adds about A⁻¹·Σ A_g·z_g to x. That tak
 and one solve, instead of a refit for each cluster.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats

@@ -12,8 +12,6 @@ that mean from stage j on. Then an episode has the influence
 which allows for G having been estimated, and for survival gives Greenwood's variance.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

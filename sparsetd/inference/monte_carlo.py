@@ -3,8 +3,6 @@
 It is the mean discounted return of complete episodes, and rests on no model.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -5,8 +5,6 @@ Kaplan–Meier estimate, of which that is a special case. Data with no first sta
 average, so its value is the mean of V over the visited states.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Literal
 

@@ -12,8 +12,6 @@ Shrunk weights have a bias that this cannot see, so the variance is always taken
 features or on some.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

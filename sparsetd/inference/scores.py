@@ -4,8 +4,6 @@ They are the meat of the sandwich (Liang and Zeger, 1986). Those of groups come 
 dataset keeps, and those of single episodes from a pass over the rows.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

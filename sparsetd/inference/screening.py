@@ -4,8 +4,6 @@ They are those with the fit's largest weights, and any others that still correla
 errors. The screen is our own.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -75,4 +73,4 @@ def _significant_scores(cluster_scores: Floats) -> Indices:
     standard_error = np.sqrt(pooled_variance * n_clusters)
     z_threshold = math.sqrt(2 * math.log(k)) + _THRESHOLD_MARGIN
     columns = np.flatnonzero(total_scores > max(z_threshold * standard_error, _ZERO_SCORE))
-    return columns[np.argsort(-total_scores[columns])]
+    return np.asarray(columns[np.argsort(-total_scores[columns])])

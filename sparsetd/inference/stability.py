@@ -6,8 +6,6 @@ off in states that few rows start from: a curve that only they reach then seems 
 and LSTD divides by about 0. The feature that takes most part in such a mode is left out.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices

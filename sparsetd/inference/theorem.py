@@ -5,8 +5,6 @@ by an approximation term that cannot be observed plus the estimation error compu
 constants V_max = max|r|/(1 − γ) and L = max|φ_j| are those of `ProblemScale`.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ The LSTD bound (Lazaric, Ghavamzadeh and Munos, 2012) needs the smallest positiv
 Gram matrix. Kobayashi's Theorem 3.1, an oracle inequality, needs weights to compare the fit with.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ It is the plug-in estimate mᵀx, for m the mean of φ. A cluster's influence is
 share of the deviations of V from its mean.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, reciprocal, times

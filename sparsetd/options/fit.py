@@ -1,7 +1,5 @@
 """The options of a fit, with their defaults and checks. The service builds its request on these."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (

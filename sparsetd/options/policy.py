@@ -1,7 +1,5 @@
 """A policy that the user specifies, to be evaluated or to serve as the baseline."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_serializer, model_validator

@@ -1,7 +1,5 @@
 """Fitted action values Q(s, a): all that a query needs to recommend an action."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

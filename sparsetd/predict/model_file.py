@@ -3,8 +3,6 @@
 Models of every release are read, so a name here never changes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A small neural network of ReLU layers for Q, kept as plain arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A query's raw observations as numbers, read by the kinds of column that a model expects."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import Any

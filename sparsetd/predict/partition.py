@@ -1,7 +1,5 @@
 """Partitions of the states into cells in which the behaviour policy acts alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +25,9 @@ class TabularPartition:
         state_keys = phi @ self.direction
         midpoints = self.keys[:-1] / 2 + self.keys[1:] / 2
         nearest = np.searchsorted(midpoints, state_keys)
-        return np.where(np.abs(self.keys[nearest] - state_keys) <= self.tolerance, nearest, -1)
+        return np.asarray(
+            np.where(np.abs(self.keys[nearest] - state_keys) <= self.tolerance, nearest, -1)
+        )
 
 
 @dataclass(frozen=True)

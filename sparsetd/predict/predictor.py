@@ -1,7 +1,5 @@
 """Value queries as Python calls, the same for a fitted, a downloaded and a remote model."""
 
-from __future__ import annotations
-
 import io
 import os
 from abc import ABC, abstractmethod

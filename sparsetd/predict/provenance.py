@@ -1,7 +1,5 @@
 """What a model of action values records of its own fit. An alias is a field's name in its file."""
 
-from __future__ import annotations
-
 from pydantic import ConfigDict, Field
 
 from sparsetd.data.layout import Record

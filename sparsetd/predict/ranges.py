@@ -4,8 +4,6 @@ The check goes column by column, over features or over raw inputs. It is our own
 misses a new combination of ordinary values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

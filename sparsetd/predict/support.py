@@ -5,8 +5,6 @@ batch-constrained Q-learning (Fujimoto, Conti, Ghavamzadeh and Pineau, 2019). Th
 the rules for ties are our own heuristics.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A fitted value function: all that a value query needs."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace

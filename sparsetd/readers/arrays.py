@@ -1,7 +1,5 @@
 """The arrays of an upload, as features or as raw observations, into `Data`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

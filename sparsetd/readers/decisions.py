@@ -1,7 +1,5 @@
 """The actions of an upload, and its masks of allowed actions, as codes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The file formats of uploads, and their media types."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Literal
 

@@ -4,8 +4,6 @@ An observation may be a dictionary or a tuple of arrays. Each array is a *compon
 path, as in `arm.angle`. An observation that is a single array has one component, named "".
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Uploaded observations with text, blanks or names, read by the rules of a table's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,7 +62,7 @@ def _arrow_array(name: str, values: Any) -> pa.Array:
     """A column's cells as Arrow holds them: in one type if they have one, or else as text."""
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         texts = [label(value) for value in values]
         checks.require_unicode_array(f"Column {quoted(name)}", np.array(texts, str))
         return pa.array(texts, pa.string())

@@ -1,7 +1,5 @@
 """What a fit of state values or of action values hands over to be made into a `Model`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The result of a fit: a `Model`, with its selected features and its bounds."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -64,14 +62,15 @@ class Selection(NamedTuple):
         selected = selected[np.argsort(-importance[selected], kind="stable")]
         rows, columns = np.unravel_index(selected, weights.shape)
         indices = columns.tolist()
+        stabilities: list[Any] = (
+            [None] * len(indices) if stability is None else stability.take(selected).tolist()
+        )
         return cls(
             indices=indices,
             names=[names[j] for j in indices],
             weights=weights.take(selected).tolist(),
             importance=importance[selected].tolist(),
-            stability=(
-                [None] * len(indices) if stability is None else stability.take(selected).tolist()
-            ),
+            stability=stabilities,
             actions=[labels[row] for row in rows.tolist()],
         )
 
@@ -116,7 +115,7 @@ class Model(Predictor):
     @functools.cached_property
     def features(self) -> list[Feature]:
         """The selected features, most important first."""
-        return list(map(Feature, *self.selection))
+        return list(map(Feature, *self.selection, strict=True))
 
     @property
     def n_selected(self) -> int:

@@ -1,7 +1,5 @@
 """The values of a dataset's own episodes, each with its own history."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

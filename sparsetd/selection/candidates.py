@@ -5,8 +5,6 @@ Meinshausen (2007), as simplified by Hastie, Tibshirani and Tibshirani (2020). I
 two solutions, so only those are stored and scored, and a mixing matrix gives every `relax`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

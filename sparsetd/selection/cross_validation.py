@@ -10,8 +10,6 @@ double-sampling problem; Baird, 1995), so it favours flat value functions.
 One-step errors say little about features that change slowly, so this score has the last word.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 
@@ -65,7 +63,7 @@ def projected_td_errors(products: list[HeldOutProducts]) -> Floats:
     means = gram[0, 1:] / n
     centred_gram = gram[1:, 1:] - n * np.outer(means, means)
     centred_moments = moments[1:] - np.outer(means, error_sums)
-    noise_floor = _CENTRING_TOLERANCE * gram.diagonal()[1:].max()
+    noise_floor = _CENTRING_TOLERANCE * float(gram.diagonal()[1:].max())
 
     candidate_weights = np.ones(len(means))
     for n_components in _N_COMPONENTS:
@@ -103,9 +101,10 @@ def distances_to_returns(
     # The TD errors of traced rows look ahead already.
     returns = folds.return_sums(pilot_weights, max(_TRACE_DECAY - candidates.problem.trace, 0))
 
-    cross_products = mixing @ sum(
+    fold_cross_products = [
         weights @ sums[:-1] for weights, sums in zip(fold_weights, returns.by_fold, strict=True)
-    )
+    ]
+    cross_products = mixing @ np.sum(fold_cross_products, axis=0)
     cross_products -= candidates.problem.constant_value * returns.by_fold[:, -1].sum()
     diagonal = np.sum([fold_products.gram.diagonal() for fold_products in products], axis=0)
     n = diagonal[0]

@@ -8,8 +8,6 @@ At γ = 0 this is the unbiased estimate of Zou, Hastie and Tibshirani (2007) for
 Tibshirani and Taylor (2012) for the elastic net. For γ > 0 we use it by analogy.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices

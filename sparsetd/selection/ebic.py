@@ -8,8 +8,6 @@ the place of the deviance, as in the GMM-BIC of Andrews and Lu (2001). Unlike th
 it does not grow with the variance of the next state.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

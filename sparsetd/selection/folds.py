@@ -4,8 +4,6 @@ A fold is a union of the dataset's groups: whole episodes, or else contiguous bl
 trajectory. Each fold has a TD system of the rows outside it, and inner products over those inside.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterator

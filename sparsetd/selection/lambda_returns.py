@@ -7,8 +7,6 @@ leaves the fold or meets a row that is not scored. It goes on from one batch int
 how a dataset was batched changes nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

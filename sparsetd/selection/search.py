@@ -5,8 +5,6 @@ the smallest λ that selects nothing. Our own additions are that a path is exten
 best point is at its end, and that the grid of α follows the units of the rewards.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

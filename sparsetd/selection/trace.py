@@ -6,8 +6,6 @@ and each fit is scored by its distance from the returns of held-out episodes. A 
 if it beats 0 by more than chance.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The decision list that settles λ, α and relax, and the record of what was tried."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable

@@ -9,8 +9,6 @@ scaled dual variable (Boyd et al., 2011), the answer is z:
     h ← h + w − z
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

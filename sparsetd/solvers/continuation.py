@@ -1,7 +1,5 @@
 """Stepping down λ: the values to solve at on the way, and a warm start for each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The weights of the columns that are free of the penalty, given those of the others."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices

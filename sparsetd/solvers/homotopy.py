@@ -9,8 +9,6 @@ column that just entered or left must keep moving away from its boundary, which 
 falls or rises. That is the complementary pivoting rule of Lemke (1965).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

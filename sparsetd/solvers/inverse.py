@@ -9,8 +9,6 @@ Only NumPy's BLAS is called. SciPy ships another, and where calls alternate betw
 one's idle threads spin on the cores that the other needs.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -53,7 +51,7 @@ class ActiveInverse:
         if self._n_pending:
             left, right = self._updates[:, : self._n_pending, :size]
             result -= left.T @ (right @ vectors)
-        return result
+        return np.asarray(result)
 
     def add(self, entering: Indices) -> None:
         """Append `entering` to the members, but for those that would make the block singular."""

@@ -1,7 +1,5 @@
 """LSTD (Bradtke and Barto, 1996): the fixed point without a penalty, on all columns or on some."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -8,8 +8,6 @@ A *chunk* of several λ is solved before the other columns are checked, because 
 data checks them all for little more than the price of one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np

@@ -8,8 +8,6 @@ The linear solves need only be approximate. Each round corrects what the last on
 rounds that find the active set also refine the weights.
 """
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np

@@ -4,8 +4,6 @@ The order of the attempts and their budgets are our own heuristics. Effort is co
 arithmetic, not seconds, so the same input always gives the same result.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -8,8 +8,6 @@ A column's *score* is |b − Ax|_j / l1_j with the penalty at λ = 1: the λ bel
 if the correlations stayed as they are.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

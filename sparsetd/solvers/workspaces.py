@@ -1,7 +1,5 @@
 """The two kinds of `pivoting.Workspace`: a dense block of A on some columns, and all of A."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
@@ -57,7 +55,7 @@ class WorkingSet:
         return ActiveInverse(self._buffer, ridge)
 
     def product(self, x: Floats) -> Floats:
-        return self.matrix @ x
+        return np.asarray(self.matrix @ x)
 
     def activate(self, active: Mask, ridge: Floats) -> Mask:
         inverse = self._reused_inverse(active, ridge) or self._fresh_inverse(active, ridge)

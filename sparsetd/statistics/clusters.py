@@ -5,8 +5,6 @@ in for them, since their sums are kept and a refit then reads no rows. Where the
 of a few long episodes, so are the clusters, and they are only roughly independent.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

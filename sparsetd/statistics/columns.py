@@ -1,7 +1,5 @@
 """Statistics of each column, kept as sums that add up from batch to batch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -3,8 +3,6 @@
 Nothing here reads a feature. With a horizon, an episode ends on reaching it.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Sums over each group of rows, from its moments where they are kept and else from the rows."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Folds are unions of groups, and sums are kept by group. Groups hold whole episod
 are too few, or one dominates, they are blocks of consecutive steps.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +66,7 @@ def episode_groups(numbers: Indices) -> Indices:
 def merge_groups(sizes: Indices, max_count: int) -> Indices:
     """A new number for each group of these sizes, which joins neighbours and skips empty groups."""
     n_used = np.cumsum(sizes > 0)
-    count = min(max_count, n_used[-1])
+    count = min(max_count, int(n_used[-1]))
     return np.asarray(np.maximum(n_used - 1, 0) * count // n_used[-1], np.int8)
 
 

@@ -1,7 +1,5 @@
 """The cross-products of tall data, from which the TD system follows for every γ, λ and α."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from dataclasses import dataclass
@@ -44,10 +42,10 @@ class Moments:
         )
 
     def __add__(self, other: Moments) -> Moments:
-        return Moments(*map(operator.add, self._arrays, other._arrays))
+        return Moments(*map(operator.add, self._arrays, other._arrays, strict=True))
 
     def __sub__(self, other: Moments) -> Moments:
-        return Moments(*map(operator.sub, self._arrays, other._arrays))
+        return Moments(*map(operator.sub, self._arrays, other._arrays, strict=True))
 
     def __getitem__(self, group: int) -> Moments:
         """The moments of one group, as views."""
@@ -59,7 +57,7 @@ class Moments:
 
     def td_error_sums(self, weights: Floats, gamma: float) -> Floats:
         """Lᵀ(R + γL′w − Lw), where w is `weights` on the columns of L."""
-        return self.target - self.gram @ weights + gamma * (self.cross @ weights)
+        return np.asarray(self.target - self.gram @ weights + gamma * (self.cross @ weights))
 
     @property
     def _arrays(self) -> tuple[Floats, ...]:

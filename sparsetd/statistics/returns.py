@@ -1,7 +1,5 @@
 """What the rewards alone say about values: the Monte Carlo return, and the range they allow."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

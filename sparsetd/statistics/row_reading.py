@@ -1,7 +1,5 @@
 """Functions of the features of chosen rows, taken block by block where the batches are."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence

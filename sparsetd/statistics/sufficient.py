@@ -1,7 +1,5 @@
 """All that a fit needs to know of a dataset before it solves, gathered batch by batch."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

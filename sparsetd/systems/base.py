@@ -1,12 +1,9 @@
 """The interface between the data and the solvers."""
 
-from __future__ import annotations
-
 import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +18,7 @@ from sparsetd.systems.linear import (
 from sparsetd.systems.penalty import Penalty
 from sparsetd.systems.standardizer import Standardizer
 
-Solve: TypeAlias = Callable[[Floats], Floats]
+type Solve = Callable[[Floats], Floats]
 """Maps the right-hand side of a linear system to its solution."""
 
 

@@ -4,8 +4,6 @@ The rows stay where they are, in memory or in mapped files. Only the columns tha
 on are copied out, once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -76,7 +74,7 @@ class DesignMatrices:
         x_by_slot = np.zeros((*x.shape[:-1], self._n_cached))
         x_by_slot[..., self._slots[support]] = x[..., support]
         cached = self._cached_d if td else self._cached_x
-        return x_by_slot @ cached[: self._n_cached]
+        return np.asarray(x_by_slot @ cached[: self._n_cached])
 
     def transposed_product(self, values: Floats) -> Floats:
         """Xᵀ·values, for a vector or for each row of a matrix. Left-out rows must hold 0."""
@@ -91,7 +89,7 @@ class DesignMatrices:
             cached = self._cached_d if td else self._cached_x
             left = _take_rows(self._cached_x, self._slots[rows])
             right = _take_rows(cached, self._slots[columns])
-            return left @ right.T
+            return np.asarray(left @ right.T)
         total = np.zeros((len(rows), len(columns)))
         for span in row_slices(self._n, max(len(rows), len(columns)), _TILE_CELLS):
             left, right = self._submatrices(span, columns, td=td)

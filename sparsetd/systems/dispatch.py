@@ -1,7 +1,5 @@
 """The one place where data becomes a `System`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

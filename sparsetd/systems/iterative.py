@@ -4,8 +4,6 @@ The two complement each other. Chains that mix fast converge in a few dozen prod
 LU factor; long corridors converge slowly but factor with almost no fill.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Direct solutions of dense square systems, singular ones included."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -105,7 +103,7 @@ def redundant_positions(gram: Floats, n_kept: int) -> Indices:
     if unexplained.diagonal().max() <= _MIN_UNEXPLAINED:  # LAPACK takes any first pivot above 0.
         return np.arange(n_kept, len(gram))
     _, order, rank, _ = scipy.linalg.lapack.dpstrf(unexplained, tol=_MIN_UNEXPLAINED)
-    return np.sort(order[rank:] - 1 + n_kept).astype(np.intp)
+    return np.asarray(np.sort(order[rank:] - 1 + n_kept).astype(np.intp))
 
 
 def _null_basis(triangle: Floats, order: Indices, rank: int) -> Floats:

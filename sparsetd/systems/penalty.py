@@ -9,8 +9,6 @@ These are the conditions of LARS-TD (Kolter and Ng, 2009) with the ridge of the 
 and Hastie, 2005). A is not symmetric, so there is no objective and no duality gap to check.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

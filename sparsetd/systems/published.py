@@ -4,8 +4,6 @@ It needs no centring and is used once, so it skips the sufficient statistics tha
 later fits.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, dense, row_slices

@@ -1,7 +1,5 @@
 """The system of sparse data, which stays sparse: large blocks are solved by iteration."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Sequence

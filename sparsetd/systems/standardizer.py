@@ -7,8 +7,6 @@ difference. Several constant columns act as one, and share its weight equally. T
 set other columns free as well.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -199,7 +197,7 @@ class Standardizer:
         """The intercept's feature in each row: 1 throughout Φ, but not always in Φ′."""
         intercept = dense(phi[:, self.constants]) @ self.intercept_weights
         intercept[np.abs(intercept - 1) < _INTERCEPT_ROUNDING] = 1
-        return intercept
+        return np.asarray(intercept)
 
     def products(self, sums: Floats, columns: Indices | slice = _ALL) -> Floats:
         """Xᵀv on `columns` from [Φᵀv on them, Σv], for a vector or for each row of `sums`."""

@@ -1,7 +1,5 @@
 """The system of data with few columns, for which all of A is formed."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,7 +54,7 @@ class TallSystem(System):
         self._gram = functools.cache(products.gram)
 
     def product(self, x: Floats) -> Floats:
-        return x @ self._matrix.T
+        return np.asarray(x @ self._matrix.T)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         return submatrix(self._matrix, rows, columns)
@@ -65,7 +63,7 @@ class TallSystem(System):
         return submatrix(self._gram(), columns, columns)
 
     def value_inner_products(self, xs: Floats) -> Floats:
-        return xs @ self._gram() @ xs.T
+        return np.asarray(xs @ self._gram() @ xs.T)
 
 
 def _standardize_left(products: Floats, offset: Floats, standardizer: Standardizer) -> Floats:

@@ -3,8 +3,6 @@
 With more columns than rows, linear systems are solved in their n × n dual (kernel) form.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,7 +59,7 @@ class WideSystem(System):
 
     def value_inner_products(self, xs: Floats) -> Floats:
         values = self._design.product(xs, td=False)
-        return values @ values.T
+        return np.asarray(values @ values.T)
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         return self._design.cross_product(rows, columns, td=True)

@@ -1,7 +1,5 @@
 """A consistent copy of a data folder, taken while a server may be using it."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sqlite3

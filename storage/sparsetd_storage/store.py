@@ -1,7 +1,5 @@
 """A server's data folder, with its database and its store of arrays."""
 
-from __future__ import annotations
-
 import fcntl
 import functools
 import shutil

@@ -59,6 +59,8 @@ STORED_NAMES = {
 
 
 def records_in(annotation):
+    if isinstance(annotation, typing.TypeAliasType):
+        annotation = annotation.__value__
     if isinstance(annotation, type) and issubclass(annotation, Record):
         yield annotation
     for argument in typing.get_args(annotation):

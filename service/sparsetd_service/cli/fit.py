@@ -1,7 +1,5 @@
 """`sparsetd fit`: upload a file to a running server, fit it, and say what came out."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from pathlib import Path

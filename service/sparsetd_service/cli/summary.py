@@ -1,7 +1,5 @@
 """A dataset and its model in words, for a terminal."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections import defaultdict

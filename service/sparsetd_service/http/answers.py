@@ -1,7 +1,5 @@
 """The answers to value queries: for one state, and for many as JSON or npy."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

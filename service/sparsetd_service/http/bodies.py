@@ -1,7 +1,5 @@
 """The bodies of requests and responses: their types, their limits and their idempotency keys."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
@@ -44,7 +42,7 @@ def require_media_type(request: Request, accepted: Collection[str]) -> str:
     return media_type
 
 
-async def stream_body(request: Request, max_bytes: int, remedy: str) -> AsyncGenerator[bytes, None]:
+async def stream_body(request: Request, max_bytes: int, remedy: str) -> AsyncGenerator[bytes]:
     """The chunks of a request's body. Past `max_bytes`, an error that ends with `remedy`."""
     # Starlette's own limit answers in plain text, and could not name the remedy.
     too_large = TooLargeError(

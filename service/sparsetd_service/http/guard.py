@@ -5,8 +5,6 @@ away. It can also point its own domain at this address and then read the answers
 which a foreign Host gives away.
 """
 
-from __future__ import annotations
-
 import functools
 import hmac
 import ipaddress

@@ -1,7 +1,5 @@
 """The parts of the OpenAPI schema that FastAPI cannot infer: hand-read bodies, and the key."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

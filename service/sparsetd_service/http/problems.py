@@ -1,7 +1,5 @@
 """Every error as an RFC 9457 problem."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any

@@ -1,7 +1,5 @@
 """An upload from the wire into a file: as the body, or as the multipart field `file`."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
@@ -87,7 +85,7 @@ def _size_limit(file_format: Format | None, settings: Settings) -> tuple[int, st
 
 async def _receive_form(
     request: Request,
-    chunks: AsyncGenerator[bytes, None],
+    chunks: AsyncGenerator[bytes],
     path: Path,
     hasher: xxhash.xxh3_128 | None,
 ) -> tuple[str | None, dict[str, Any]]:

@@ -1,7 +1,5 @@
 """Gives every request an id, a line in the log and a count in the metrics."""
 
-from __future__ import annotations
-
 import re
 import secrets
 import time

@@ -1,7 +1,5 @@
 """A calibration costs five more fits, so it is computed when it is first asked for."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from typing import Any
@@ -50,11 +48,11 @@ class Calibrations:
                 calibration = worker.run(
                     run_calibration, files, model.settings, time_limit=self._time_limit
                 )
-        except (NotFoundError, FileNotFoundError):
+        except NotFoundError, FileNotFoundError:
             return _unavailable("The dataset has been deleted.")
         except (DamagedError, FitError) as error:
             return _unavailable(str(error))
-        except (MemoryError, TimeLimitError, WorkerDiedError):
+        except MemoryError, TimeLimitError, WorkerDiedError:
             return _unavailable("Fitting the folds took too much memory or time.")
         result = calibration_json(calibration)
         with contextlib.suppress(DiskFullError):

@@ -1,7 +1,5 @@
 """Dask, which a fit sees only as an executor."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import threading
@@ -35,7 +33,7 @@ def connect_to_cluster(address: str | None) -> Iterator[Cluster | None]:
             client = distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
             stack.enter_context(client)
             client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise FitError(_UNREACHABLE_MESSAGE) from None
         finished = threading.Event()
         stack.callback(finished.set)

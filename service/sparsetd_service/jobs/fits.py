@@ -1,7 +1,5 @@
 """Runs the queued fits."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import time
@@ -228,7 +226,7 @@ class FitRunner:
                 finally:
                     with self._running_lock:
                         self._running.pop(claim.model_id, None)
-        except (WorkerDiedError, MemoryError, TimeLimitError):
+        except WorkerDiedError, MemoryError, TimeLimitError:
             self._store.arrays.drop_partial_caches(dataset.id)
             raise
 

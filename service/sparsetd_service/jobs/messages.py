@@ -1,7 +1,5 @@
 """What the server and a worker process send each other, pickled, through the worker's pipes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Warm worker processes. They are started afresh, never forked from the server."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
@@ -12,13 +10,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
 from sparsetd_service.jobs.messages import Call, Progress, Reply
 
-Result = TypeVar("Result")
 _LIMIT_CHECK_SECONDS = 0.05
 _WORKER_NICENESS = 15
 
@@ -64,7 +61,7 @@ class Worker:
             self._read_reply()
             self._ready = True
 
-    def run(
+    def run[Result](
         self,
         task: Callable[..., Result],
         *arguments: Any,
@@ -120,7 +117,7 @@ class Worker:
         assert self._process.stdout is not None
         try:
             reply: Reply = pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             self.kill()
             raise self._cause_of_death from None
         return reply

@@ -1,7 +1,5 @@
 """What a server must keep doing when it shares its database with others."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections.abc import Callable

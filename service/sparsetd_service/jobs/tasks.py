@@ -3,8 +3,6 @@
 Every task takes `progress` as its last argument, whether or not it has any to report.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Changes to datasets, in the order that loses nothing: files first, then the row."""
 
-from __future__ import annotations
-
 import asyncio
 import shutil
 import tempfile
@@ -19,7 +17,7 @@ from sparsetd.errors import TooLargeError
 from sparsetd.readers.formats import Format
 from sparsetd.readers.tables.preview import Preview
 from sparsetd_schemas.datasets import UploadQuery
-from sparsetd_service.jobs.pool import Result, TimeLimitError, WorkerDiedError, WorkerPool
+from sparsetd_service.jobs.pool import TimeLimitError, WorkerDiedError, WorkerPool
 from sparsetd_service.jobs.tasks import DatasetFiles, preview_upload, store_upload
 from sparsetd_service.settings import Settings
 from sparsetd_storage.db.datasets import DatasetRecord, new_dataset_id
@@ -130,7 +128,7 @@ class Uploads:
             store.arrays.confirm(dataset_id, stored.batch.file)
         return after
 
-    def _run_in_worker(
+    def _run_in_worker[Result](
         self,
         task: Callable[..., Result],
         *arguments: Any,

@@ -1,7 +1,5 @@
 """Requests that wait for a fit to finish."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 from collections import defaultdict

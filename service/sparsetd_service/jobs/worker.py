@@ -1,7 +1,5 @@
 """A worker process: it runs the calls that its parent sends, and dies with it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Logs as one JSON object a line. They hold ids and routes, but no keys, names or data."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import sys

@@ -1,7 +1,5 @@
 """What `GET /metrics` reports."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The geometry of an x–y chart. A template draws it as SVG, in the page's own colours."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The charts of a model, from the answers of the API. Each is None if there is nothing to draw."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A template as a response. Style and script are inside it, so a page needs the key just once."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Mapping

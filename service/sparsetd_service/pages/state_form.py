@@ -1,7 +1,5 @@
 """The fields of the form in which a visitor asks a model about a state."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from sparsetd.bases.inputs import Input

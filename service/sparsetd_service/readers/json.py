@@ -1,11 +1,9 @@
 """JSON into a Pydantic model."""
 
-from __future__ import annotations
-
 import codecs
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -15,8 +13,6 @@ from sparsetd import InputError
 from sparsetd._utils.validation import describe_errors
 from sparsetd.errors import MalformedError, listing
 
-Schema = TypeVar("Schema", bound=BaseModel)
-
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 """How each byte changes the depth of nesting, outside a string."""
@@ -24,7 +20,7 @@ _DEPTH_CHANGE[list(b"[{")] = 1
 _DEPTH_CHANGE[list(b"]}")] = -1
 
 
-def read_json(
+def read_json[Schema: BaseModel](
     body: bytes, schema: type[Schema], max_depth: int, other_media_types: Sequence[str] = ()
 ) -> Schema:
     """A JSON object as an instance of `schema`.
@@ -43,7 +39,7 @@ def read_json(
     return instance
 
 
-def validate_fields(fields: dict[str, Any], schema: type[Schema]) -> Schema:
+def validate_fields[Schema: BaseModel](fields: dict[str, Any], schema: type[Schema]) -> Schema:
     """`fields` as an instance of `schema`. Raises `InputError`, which names the wrong field."""
     try:
         return schema.model_validate(fields)
@@ -56,7 +52,9 @@ def _untyped_fields(schema: type[BaseModel]) -> list[str]:
     return [name for name, field in schema.model_fields.items() if "Any" in str(field.annotation)]
 
 
-def _parse(body: bytes, schema: type[Schema], other_media_types: Sequence[str]) -> Schema:
+def _parse[Schema: BaseModel](
+    body: bytes, schema: type[Schema], other_media_types: Sequence[str]
+) -> Schema:
     try:
         fields = from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
     except ValueError as error:

@@ -1,7 +1,5 @@
 """An npz file into arrays that are mapped from disk, never loaded whole."""
 
-from __future__ import annotations
-
 import errno
 import lzma
 import shutil
@@ -132,7 +130,7 @@ def _as_text(name: str, array: Array) -> Any:
     try:
         text = array.astype(str)
         return text.item() if name == "name" else text.tolist()
-    except (ValueError, TypeError, SystemError):
+    except ValueError, TypeError, SystemError:
         raise InputError(f"{name} must be text, as np.array(..., dtype=str) saves it.") from None
 
 

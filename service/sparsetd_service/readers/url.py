@@ -1,7 +1,5 @@
 """The state in the URL of a value query."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Uploading, listing and deleting datasets."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response

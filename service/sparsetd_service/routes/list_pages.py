@@ -1,7 +1,5 @@
 """The routes of the home page, the lists, a dataset's page and the API's reference."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response

@@ -1,7 +1,5 @@
 """The routes of a model's page, its report, and several models side by side."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response

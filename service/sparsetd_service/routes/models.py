@@ -1,7 +1,5 @@
 """Starting, watching, cancelling and deleting fits."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response

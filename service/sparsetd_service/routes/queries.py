@@ -1,7 +1,5 @@
 """What a fitted model consists of: weights, selected features, path and bounds."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

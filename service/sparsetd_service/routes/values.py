@@ -3,8 +3,6 @@
 These routes read their own parameters: FastAPI's handling of one costs more than the answer.
 """
 
-from __future__ import annotations
-
 import contextlib
 
 from fastapi import APIRouter, Request, Response

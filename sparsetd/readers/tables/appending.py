@@ -1,7 +1,5 @@
 """A log that carries on from earlier batches: their last steps become its first."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import chain

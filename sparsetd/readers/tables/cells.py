@@ -1,7 +1,5 @@
 """A column's cells as numbers, flags or labels. Each error names the row and the column."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -99,7 +97,7 @@ class Cells:
         word_flags = [np.nan if word in BLANKS else FLAGS.get(word, _NOT_A_FLAG) for word in words]
         flags = np.array(word_flags, float)[inverse]
         self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}")
-        return flags
+        return np.asarray(flags)
 
     def as_codes(self, codebook: Codebook, blanks: Collection[str] = ()) -> Indices:
         """The code of each cell's label; −1 if it is empty or one of `blanks`."""
@@ -159,7 +157,7 @@ class NumberParser:
         numbers = [number(text, self.decimal or "point") for text in texts]
         cells.require(np.array([value is not None for value in numbers])[inverse], problem)
         self._require_one_unit(cells, list(map(unit_sign, texts)), inverse)
-        return np.array(numbers, float)[inverse]
+        return np.asarray(np.array(numbers, float)[inverse])
 
     def read_bounded(self, cells: Cells, remedy: str) -> Floats:
         """The cells as numbers, NaN for a blank. One that is infinite or too large is refused."""

@@ -1,7 +1,5 @@
 """Right censoring: the last moment at which each episode of a log was under observation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Columns that hold the next value of another, such as `next_age` or `phi_next_0`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What converting one table gives: its transitions, and the facts that the dataset records."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from sparsetd.data.layout import Rows, Spell

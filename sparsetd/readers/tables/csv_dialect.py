@@ -4,8 +4,6 @@ The search is our own heuristic: each of the first rows, split by each separator
 candidate for the header.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

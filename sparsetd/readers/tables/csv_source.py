@@ -3,8 +3,6 @@
 Rows are numbered from 1, as in a spreadsheet.
 """
 
-from __future__ import annotations
-
 import codecs
 import csv
 import itertools
@@ -71,7 +69,7 @@ def _codec_name(encoding: str) -> str:
     try:
         "".encode(encoding)  # Refuses the codecs that are not for text, such as base64.
         name = codecs.lookup(encoding).name
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError(
             f"{encoding[:40]!r} is not an encoding; use a name such as utf-8, utf-16 or cp932."
         ) from None

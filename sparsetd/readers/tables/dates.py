@@ -3,8 +3,6 @@
 The set of spellings is fixed; docs/tables.md lists it.
 """
 
-from __future__ import annotations
-
 import datetime
 import re
 from typing import NamedTuple

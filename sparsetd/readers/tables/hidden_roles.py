@@ -3,8 +3,6 @@
 The tests here are our own heuristics.
 """
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -79,7 +77,11 @@ def require_no_hidden_time(
     for name, times in _possible_times(scan, steps, counter_names):
         values = times.values[steps.state_index]
         gaps = np.diff(values)[gap_starts]
-        if not gaps.any() or np.isnan(gaps).all() or is_even(gaps.min(), gaps.max(), times.dated):
+        if (
+            not gaps.any()
+            or np.isnan(gaps).all()
+            or is_even(float(gaps.min()), float(gaps.max()), times.dated)
+        ):
             continue
         goes_back = gaps < 0
         is_out_of_order = goes_back.any()
@@ -141,7 +143,7 @@ def _shuffled_step_counts(states: Floats, steps: Steps) -> set[int]:
 
 def _is_even_once_sorted(states: Floats, j: int, steps: Steps) -> bool:
     gaps = _sorted_gaps(states[steps.state_index, j], steps)
-    return is_even(gaps.min(), gaps.max(), dated=False)
+    return is_even(float(gaps.min()), float(gaps.max()), dated=False)
 
 
 def _sorted_gaps(values: Floats, steps: Steps) -> Floats:

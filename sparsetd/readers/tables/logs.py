@@ -4,8 +4,6 @@
 batches, resamples them to even periods, and pairs each step with the next.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

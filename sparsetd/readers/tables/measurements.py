@@ -3,8 +3,6 @@
 The rules that infer a column's kind from its values are our own heuristics.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The options of `read_table`, which the service takes as query parameters."""
 
-from __future__ import annotations
-
 import datetime
 from typing import Annotated, Any, Literal
 

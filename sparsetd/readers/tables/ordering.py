@@ -1,7 +1,5 @@
 """The rows of a table as steps: sorted by episode and time, with how each episode ends."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Indices, Mask

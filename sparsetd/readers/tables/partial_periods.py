@@ -9,8 +9,6 @@ One `until` for all says how long that would have been. A column of them does no
 at the ending, so here it is inferred from the episodes that were cut off.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The even periods into which the option `period` divides time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

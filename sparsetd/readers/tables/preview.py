@@ -1,7 +1,5 @@
 """A first look at a table, for a person to confirm which column is which."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re

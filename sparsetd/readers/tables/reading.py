@@ -1,7 +1,5 @@
 """From a table and its options to a batch of transitions, with the layout of its dataset."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path

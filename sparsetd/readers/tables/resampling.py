@@ -4,8 +4,6 @@ The rewards in a period add up. A *silent* period, which has no row, pays 0. Mea
 actions are filled in by last observation carried forward.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

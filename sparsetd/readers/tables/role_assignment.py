@@ -1,7 +1,5 @@
 """Deciding the role of each column: by the options first, and then by the columns' names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

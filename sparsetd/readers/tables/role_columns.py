@@ -1,7 +1,5 @@
 """Parsing the columns that have a role: episode ids, actions, rewards and endings."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -3,8 +3,6 @@
 A column is identified throughout by `j`, its position in the header.
 """
 
-from __future__ import annotations
-
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

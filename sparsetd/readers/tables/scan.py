@@ -1,7 +1,5 @@
 """One pass over a table. Its states go to disk, and the columns that have a role stay in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace

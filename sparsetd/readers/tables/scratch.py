@@ -1,7 +1,5 @@
 """Room on disk for matrices of states that may not fit in memory."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass

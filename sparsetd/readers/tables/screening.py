@@ -1,7 +1,5 @@
 """Screening the features of a log for columns that do not describe a state."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from sparsetd._utils.arrays import row_slices

@@ -5,8 +5,6 @@ event. Filled with silent steps, it drags the values toward 0. A silence is refu
 for its log, does harm, and has no ordinary explanation. The test is our own heuristic.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -165,7 +163,8 @@ def _is_off_season(silence: _Silence, dated: bool) -> bool:
     resolution = silence.bulk.silences.min(initial=silence.length)
     pace = n_beyond / (silence.beyond.duration + resolution)
     usual_pace = silence.bulk.n_events.sum() / (silence.bulk.duration + resolution)
-    return is_brief and n_beyond >= _MIN_SEASON_EVENTS and pace >= _MIN_SEASON_PACE * usual_pace
+    is_busy = n_beyond >= _MIN_SEASON_EVENTS and pace >= _MIN_SEASON_PACE * usual_pace
+    return bool(is_brief and is_busy)
 
 
 def _silence_error(silence: _Silence, log: Log, censoring: Censoring) -> InputError:

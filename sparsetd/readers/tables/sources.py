@@ -1,7 +1,5 @@
 """A Parquet file, an Arrow file or a data frame as a stream of chunks of rows."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import sys

@@ -1,7 +1,5 @@
 """Whether the steps of a log are evenly spaced in time, as one discount factor assumes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd.errors import InputError
@@ -45,7 +43,7 @@ def even_gap_range(
     else:
         usual_gap = float(np.sort(gaps)[(len(gaps) - 1) // 2])  # The lower median is a real gap.
     most_unusual = np.abs(np.log(gaps / usual_gap)).argmax()
-    raise _uneven_error(log, gap_starts[most_unusual], usual_gap)
+    raise _uneven_error(log, int(gap_starts[most_unusual]), usual_gap)
 
 
 def _uneven_error(log: Log, i: int, usual_gap: float) -> InputError:

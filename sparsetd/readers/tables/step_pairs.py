@@ -10,8 +10,6 @@ c→? is an *open step*. It is no transition of the batch, but is kept among its
 later batch may yet show where it led.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

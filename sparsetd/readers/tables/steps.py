@@ -1,7 +1,5 @@
 """The steps of a table, sorted by episode and time, and what is known of each episode."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 
 import numpy as np

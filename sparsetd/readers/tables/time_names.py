@@ -1,7 +1,5 @@
 """Whether the name of a column says that it is the time of a row."""
 
-from __future__ import annotations
-
 import re
 
 from sparsetd.data.scalars import name_words

@@ -1,7 +1,5 @@
 """Checks of a period given as a bare number, where the times leave its unit in doubt."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

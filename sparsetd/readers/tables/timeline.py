@@ -5,8 +5,6 @@ event but an episode's first row. A *silence* is the time between two consecutiv
 episodes. A few silences are kept, and divide the timeline into *spells*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 

@@ -1,7 +1,5 @@
 """A column of times: plain numbers, or dates as seconds since 1970."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import dataclass
@@ -129,7 +127,7 @@ def _written_offsets(text: pa.Array) -> Floats:
     suffixes = pc.utf8_slice_codeunits(text, -len("+00:00"))
     encoded = pc.dictionary_encode(pc.fill_null(suffixes, ""))
     offsets = [_parse_offset(suffix) for suffix in encoded.dictionary.to_pylist()]
-    return np.array(offsets, float)[to_numpy(encoded.indices)]
+    return np.asarray(np.array(offsets, float)[to_numpy(encoded.indices)])
 
 
 def _parse_offset(suffix: str) -> float:

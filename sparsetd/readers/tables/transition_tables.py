@@ -1,7 +1,5 @@
 """A table with a state and its next state in each row, as transitions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -3,8 +3,6 @@
 Up to that time, an episode's silence means that nothing happened, and not that nobody looked.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Literal

@@ -5,8 +5,6 @@ Rows are always ordered by their time in UTC. Periods of whole days follow the l
 so that daylight saving neither merges two hours nor adds a silent one.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

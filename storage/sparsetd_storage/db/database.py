@@ -1,13 +1,11 @@
 """What SQLite and PostgreSQL have in common: transactions, locks, migrations and paging."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -19,8 +17,6 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sparsetd.errors import InputError
 from sparsetd_storage.errors import DiskFullError, StoreError
 
-Item = TypeVar("Item")
-
 # SQLite has names for its errors, and PostgreSQL has SQLSTATE codes.
 _DISK_FULL_CODES = ("SQLITE_FULL", "53100")
 _DAMAGE_CODES = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
@@ -29,7 +25,7 @@ _REFUSAL_PREFIXES = ("25", "42501")
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Page[Item]:
     """Part of a list, newest first. `next_cursor` is None on the last page."""
 
     items: list[Item]

@@ -1,7 +1,5 @@
 """The record of datasets and their batches."""
 
-from __future__ import annotations
-
 import secrets
 import time
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Idempotency keys. A key is committed with what its request made, so neither exists alone."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 

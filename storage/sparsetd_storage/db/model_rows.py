@@ -1,7 +1,5 @@
 """A fitted model as rows of the database."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Reading and deleting models: their status, weights, selected features, paths and bounds."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """PostgreSQL, which several servers share. Their writes take turns, as they do on SQLite."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +50,7 @@ class Postgres(Database):
             self._lock_engine = create_engine(
                 url, poolclass=NullPool, isolation_level="AUTOCOMMIT", **_ENGINE_OPTIONS
             )
-        except (ArgumentError, ValueError):
+        except ArgumentError, ValueError:
             raise StoreError(
                 "SPARSETD_DATABASE_URL must look like postgresql://user:password@host/database."
             ) from None

@@ -7,8 +7,6 @@ Each claim raises the row's `attempt`, which serves as a fencing token: an earli
 turns out to be alive can no longer change the row.
 """
 
-from __future__ import annotations
-
 import math
 import secrets
 import time

@@ -1,7 +1,5 @@
 """A fit's results as the JSON that the database holds. A name here never changes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

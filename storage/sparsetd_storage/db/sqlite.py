@@ -1,7 +1,5 @@
 """SQLite: many readers, and one writer that takes its lock up front. One server uses it."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from contextlib import suppress

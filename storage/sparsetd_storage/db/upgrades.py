@@ -1,7 +1,5 @@
 """Fields that earlier releases did not store, inferred when a record is read."""
 
-from __future__ import annotations
-
 from sparsetd.data.layout import Reading
 from sparsetd.data.scalars import casefolded
 from sparsetd.readers.tables.options import TableOptions

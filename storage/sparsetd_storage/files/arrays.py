@@ -1,7 +1,5 @@
 """The store of transition arrays: a folder for each dataset, an immutable file for each batch."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import shutil

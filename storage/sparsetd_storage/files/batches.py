@@ -3,8 +3,6 @@
 The files of every release must stay readable, so a name may be added here but never changed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -4,8 +4,6 @@ It is a run of .npy records, each padded to 64 bytes; the first lists the names 
 An npz would do, but its members are not aligned, and BLAS cannot read those in place.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -3,8 +3,6 @@
 The batches are the record, so a cache file that is missing, damaged or outdated is just rebuilt.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections import defaultdict
@@ -87,7 +85,7 @@ def load_statistics(path: Path) -> SufficientStatistics | None:
         for outer, inner_fields in nested_fields.items():
             fields[outer] = _NESTED_TYPES[outer](**inner_fields)
         return SufficientStatistics(**fields)
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
 
 

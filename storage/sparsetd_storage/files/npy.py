@@ -1,7 +1,5 @@
 """Arrays in NumPy's .npy format, read in place. Pickled objects are never loaded."""
 
-from __future__ import annotations
-
 import functools
 import io
 import math
@@ -90,5 +88,5 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         version = npy_format.read_magic(file)
         return _HEADER_READERS[version](file)
-    except (ValueError, KeyError, TypeError, SyntaxError, TokenError):
+    except ValueError, KeyError, TypeError, SyntaxError, TokenError:
         raise ValueError("it does not start with a valid .npy header") from None

@@ -1,7 +1,5 @@
 """Transition arrays in an object store, through fsspec."""
 
-from __future__ import annotations
-
 import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping

@@ -201,13 +201,14 @@ def test_the_terms_do_not_depend_on_how_a_log_with_blanks_was_batched(tmp_path):
     scenario = untuned.SCENARIOS["hospital_bills"]
     log = scenario.log(77)
     batches = read_batches(tmp_path, [log[log["time"] < 4], log[log["time"] >= 4]])
-    whole, batched = fit(log, **scenario.fit), sparsetd.fit(batches, **scenario.fit)
+    whole = sparsetd.fit(sparsetd.read_table(log), **scenario.fit)
+    batched = sparsetd.fit(batches, **scenario.fit)
     assert batched.feature_names == whole.feature_names
     assert batched.weights == pytest.approx(whole.weights, rel=1e-5, abs=1e-5)
 
 
 def test_a_column_that_always_starts_at_zero_gets_no_empty_term_for_the_first_step():
     scenario = untuned.SCENARIOS["silent_shoppers"]
-    model = fit(scenario.log(77), **scenario.fit)
+    model = sparsetd.fit(sparsetd.read_table(scenario.log(77)), **scenario.fit)
     assert model.function.basis.history
     assert "zero_columns" not in codes(model)

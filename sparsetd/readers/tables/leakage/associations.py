@@ -3,8 +3,6 @@
 That may be a leak, or a strong predictor that was known from the start, so it earns only a warning.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ episode's duration, one of its totals, or its ending, and nothing may show that 
 the start. One that may be a plan is only named.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Whether a column equals the duration of its episodes, as a total follow-up time does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -58,7 +56,7 @@ def match_duration(values: Floats, sample: EpisodeSample) -> Match:
         return Match.NONE
     # Units as close as 30 days and a month may both fit, and the right one fits more evenly.
     excess = min(excesses, key=lambda excess: np.abs(excess - np.median(excess)).mean())
-    return Match.PLAN if _some_end_early(excess, sample.gaps.mean()) else Match.EQUAL
+    return Match.PLAN if _some_end_early(excess, float(sample.gaps.mean())) else Match.EQUAL
 
 
 def _some_end_early(excess: Floats, mean_gap: float) -> bool:
@@ -79,10 +77,10 @@ def _tight_excesses(
     if correlation < _MIN_CORRELATION:
         return
     if sample.is_evenly_spaced:
-        max_excess = sample.gaps.mean() * _MAX_EVEN_GAPS
+        max_excess = float(sample.gaps.mean()) * _MAX_EVEN_GAPS
         min_tight_share = MIN_AGREEMENT
     else:
-        max_excess = sample.gaps.mean() * _MAX_UNEVEN_GAPS
+        max_excess = float(sample.gaps.mean()) * _MAX_UNEVEN_GAPS
         min_tight_share = _MIN_UNEVEN_SHARE
     precision = 0.1 if (values % 1).any() else 1  # Rounded to one decimal, or to whole units.
     for unit in _candidate_units(sample.dated):

@@ -1,7 +1,5 @@
 """Midranks, and the correlation of ranks."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparsetd._utils.arrays import Floats

@@ -1,7 +1,5 @@
 """The random sample of a log's episodes in which leaks are looked for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -59,7 +57,7 @@ class EpisodeSample:
 
     @cached_property
     def is_evenly_spaced(self) -> bool:
-        return is_even(self.gaps.min(), self.gaps.max(), self.dated)
+        return is_even(float(self.gaps.min()), float(self.gaps.max()), self.dated)
 
     @cached_property
     def is_constant(self) -> Mask:

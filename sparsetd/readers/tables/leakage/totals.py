@@ -1,7 +1,5 @@
 """Whether a column equals a total over its episode's rows, as a final number of orders does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
