@@ -10,8 +10,9 @@ CHECK_VERSION := 'import sys; sys.exit(sys.version_info < (3, 14) and "sparsetd 
 run: .venv/runtime.done
 	$(BIN)/sparsetd serve
 
+# The tests start many processes, which should not each compile the source again.
 test: .venv/dev.done
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 2 --dist loadfile
 
 stress: .venv/dev.done
 	$(BIN)/pytest -q tests/stress

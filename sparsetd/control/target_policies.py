@@ -56,10 +56,10 @@ def _stochastic_policy(data: DecisionData, column_of_action: Mapping[str, str]) 
     sums_to_one = np.abs(totals - 1) <= _SUM_TOLERANCE
     invalid = np.flatnonzero(~sums_to_one | (values < 0).any(axis=1))
     if len(invalid):
-        first = int(invalid[0])
+        row = int(invalid[0])
         raise InputError(
-            f"The policy's columns hold {listing(f'{value:g}' for value in values[first])} in "
-            f"{_describe_state(data, first)}; they must be probabilities that add up to 1."
+            f"The policy's columns hold {listing(f'{value:g}' for value in values[row])} in "
+            f"{_describe_state(data, row)}; they must be probabilities that add up to 1."
         )
     # One random projection tells different rows of probabilities apart.
     direction = np.random.default_rng(0).standard_normal(len(actions))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sparsetd_service.cli.fit import fit
+from sparsetd_service.startup import lasting_imports
 from sparsetd_storage.errors import StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -34,7 +35,8 @@ def serve(
 ) -> None:
     """Run the service. Every setting is also an environment variable, such as SPARSETD_PORT."""
     # Imported here so that --help does not wait for NumPy and FastAPI.
-    from sparsetd_service.server import StartError, run_server
+    with lasting_imports():
+        from sparsetd_service.server import StartError, run_server
 
     options = {"host": host, "port": port, "data_dir": data_dir}
     try:

@@ -35,7 +35,7 @@ class Worker:
         # -P keeps the modules in the current folder from shadowing installed ones, and a process
         # group of its own keeps Ctrl-C for the server.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "sparsetd_service.jobs.worker"],
+            [sys.executable, "-P", "-m", "sparsetd_service.jobs"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,

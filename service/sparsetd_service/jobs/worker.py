@@ -75,7 +75,3 @@ def _run(call: Call, replies: BinaryIO) -> None:
 def _send(replies: BinaryIO, reply: Reply) -> None:
     replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
     replies.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -26,7 +26,7 @@ from sparsetd.errors import InputError, quoted
 N_PROBED_CELLS = 64
 """An Arrow cast is slow to fail, so it is first tried on this many cells."""
 
-_USUAL_BLANKS = pa.array(sorted({*BLANKS, *map(str.upper, BLANKS), "None"}))
+_USUAL_BLANKS = sorted({*BLANKS, *map(str.upper, BLANKS), "None"})
 _NOT_A_FLAG = -1
 
 
@@ -205,7 +205,7 @@ class NumberParser:
             return to_numpy(text.cast(pa.float64()))
         with contextlib.suppress(pa.ArrowInvalid):
             text = pc.ascii_trim_whitespace(text)
-            is_blank = pc.is_in(text, _USUAL_BLANKS.cast(text.type))
+            is_blank = pc.is_in(text, pa.array(_USUAL_BLANKS, text.type))
             return to_numpy(pc.if_else(is_blank, None, text).cast(pa.float64()))
         return None
 
