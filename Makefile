@@ -2,27 +2,31 @@ PYTHON_VERSION := $(shell cat .python-version)
 PYTHON ?= $(shell command -v python$(PYTHON_VERSION) || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The tests start many processes, which should not each compile the source again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --generate-hashes --no-header
 CHECK_VERSION := 'import sys; sys.exit(sys.version_info < (3, 14) and "sparsetd needs Python 3.14 or later; try: make PYTHON=/path/to/python3.14")'
 
-.PHONY: run test stress browser cluster check bench lock
+.PHONY: run test slow stress browser cluster check bench lock
 
 run: .venv/runtime.done
 	$(BIN)/sparsetd serve
 
-# The tests start many processes, which should not each compile the source again.
 test: .venv/dev.done
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 2 --dist loadfile
+	$(PYTEST) -n 2 --dist loadfile -m "not slow"
+
+slow: .venv/dev.done
+	$(PYTEST) -n 2 --dist loadfile -m slow
 
 stress: .venv/dev.done
-	$(BIN)/pytest -q tests/stress
+	$(PYTEST) tests/stress
 
 browser: .venv/dev.done
-	$(BIN)/pytest -q tests/browser
+	$(PYTEST) tests/browser
 
 # It needs PostgreSQL's programs and SeaweedFS's weed; see docs/contributing.md.
 cluster: .venv/cluster.done
-	$(BIN)/pytest -q tests/cluster
+	$(PYTEST) tests/cluster
 
 check: .venv/dev.done
 	$(BIN)/ruff check .

@@ -62,6 +62,7 @@ def test_fit_reads_a_minari_folder(server, outside_data):
     assert "151 transitions in 20 episodes" in result.stdout
 
 
+@pytest.mark.slow
 def test_the_lifetime_value_example_beats_a_constant(server, outside_data):
     script = Path(__file__).parents[2] / "examples" / "lifetime_value.py"
     result = run(server, sys.executable, script, outside_data / "CDNOW_master.txt")

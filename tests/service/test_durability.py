@@ -18,6 +18,8 @@ from tests.support.problems import complete_episodes
 from tests.support.reference import closed_form
 from tests.support.server import COMMAND, NPZ, Server, detail, expect, npz_bytes
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = complete_episodes(100, 10)
 SMALL = PROBLEM.arrays()
 LSTD = {"gamma": 0.9, "method": "lstd"}

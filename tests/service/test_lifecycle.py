@@ -95,6 +95,7 @@ def has_exited(process):
         return True
 
 
+@pytest.mark.slow
 def test_everything_is_there_after_the_server_is_killed(tmp_path):
     store = tmp_path / "store"
     questions = ("", "weights", "features", "bound")
@@ -135,6 +136,7 @@ def test_a_second_server_is_refused(server, tmp_path, clash):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_more_batches_than_open_files_are_fitted(tmp_path):
     p = complete_episodes(500, 10)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -124,6 +124,7 @@ def test_a_fit_that_outgrows_its_memory_fails_alone(capped):
     assert "MAX_FIT_MEMORY" in capped.query(large, "")["error"]
 
 
+@pytest.mark.slow
 def test_a_fit_that_takes_too_long(tmp_path):
     with Server(tmp_path, max_fit_seconds=2) as server:
         dataset = server.upload(complete_episodes(600, 4000).arrays())

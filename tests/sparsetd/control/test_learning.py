@@ -54,6 +54,7 @@ def test_the_fifty_state_chain_on_ten_rbfs(method):
     assert np.mean(actions == [1] * 9 + [0] * 16 + [1] * 16 + [0] * 9) >= 0.9
 
 
+@pytest.mark.slow
 def test_selection_finds_the_policy_among_noise_features():
     shares = {"lstd": [], "elastic_net_td": []}
     for seed in range(3):
@@ -72,6 +73,7 @@ def test_the_cliff_matches_value_iteration(method, gamma):
     assert cliff_walk().values(model.action(observations=column(37)))[36] == pytest.approx(-13)
 
 
+@pytest.mark.slow
 def test_a_network_finds_the_path_along_the_cliff(tmp_path):
     data = cliff_walk().play(500, 200, start=36)
     model = learn(data, 0.9, method="fitted_q", regressor="mlp", basis="one_hot")
@@ -250,6 +252,7 @@ def test_features_are_reported_by_action():
 
 
 @pytest.mark.parametrize(("basis", "target"), [("linear", 0.785), ("one_hot", 0.8)])
+@pytest.mark.slow
 def test_a_better_policy_than_the_clinicians(outside_data, basis, target):
     data, states = icu.icu_decisions(5000, measurements=basis == "linear")
     model = learn(data, 1, basis=basis)

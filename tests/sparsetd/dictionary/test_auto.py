@@ -197,6 +197,7 @@ def test_the_error_of_an_average_over_histories_is_that_of_a_mean():
     assert model.sampling_error({"x": 0}) == pytest.approx(error_of_mean, rel=0.3)
 
 
+@pytest.mark.slow
 def test_the_terms_do_not_depend_on_how_a_log_with_blanks_was_batched(tmp_path):
     scenario = untuned.SCENARIOS["hospital_bills"]
     log = scenario.log(77)
@@ -207,6 +208,7 @@ def test_the_terms_do_not_depend_on_how_a_log_with_blanks_was_batched(tmp_path):
     assert batched.weights == pytest.approx(whole.weights, rel=1e-5, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_column_that_always_starts_at_zero_gets_no_empty_term_for_the_first_step():
     scenario = untuned.SCENARIOS["silent_shoppers"]
     model = sparsetd.fit(sparsetd.read_table(scenario.log(77)), **scenario.fit)

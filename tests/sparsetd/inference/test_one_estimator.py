@@ -28,6 +28,7 @@ def headline(model):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_a_single_action_gives_the_value_of_a_fit_without_a_policy(shape):
     p = SHAPES[shape]()
     arrays = p.arrays() | {"actions": np.zeros(len(p.rewards), int), "gamma": p.gamma}

@@ -142,6 +142,7 @@ def test_a_censored_survival_log_recovers_the_mean_lifetime():
     assert 10 * model.value({"frail": True}) == pytest.approx(600, rel=0.05)
 
 
+@pytest.mark.slow
 def test_icu_episodes_cut_at_ten_steps_keep_their_value(icu_sepsis):
     problem = icu_sepsis(5000)
     log = pd.DataFrame(problem.phi[:, 1:]).assign(

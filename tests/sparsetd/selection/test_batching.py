@@ -27,6 +27,7 @@ LOGS = {
 
 @pytest.mark.parametrize("split", ["time", "episode"])
 @pytest.mark.parametrize("name", LOGS)
+@pytest.mark.slow
 def test_a_log_in_batches_gives_the_model_of_one_upload(client, name, split):
     log = LOGS[name]()
     if split == "time":

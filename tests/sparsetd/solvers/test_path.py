@@ -69,6 +69,7 @@ def test_where_there_is_no_solution_the_solved_part_is_kept():
     assert "lambda = 0.5" in path.stopped
 
 
+@pytest.mark.slow
 def test_a_failed_fit_names_a_lambda_that_works():
     p = linear_system(100, 500, gamma=0.99, episode_length=1)
     options = p.arrays() | {"gamma": 0.99, "method": "lasso_td"}

@@ -98,6 +98,7 @@ def test_a_long_corridor_is_solved_though_iteration_stalls():
 
 
 @pytest.mark.parametrize(("lam", "alpha"), [(0, 0.5), (5, 0), (2, 0.02), (20, 0.5), (5, 1)])
+@pytest.mark.slow
 def test_wide_data_never_forms_k_by_k(lam, alpha):
     p = complete_episodes(60, 20_000)
     p = replace(p, phi=np.c_[p.phi, np.ones(60)], phi_next=np.c_[p.phi_next, np.ones(60)])
