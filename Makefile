@@ -35,7 +35,7 @@ check: .venv/dev.done
 	$(BIN)/lint-imports
 
 # The two variables would pin OpenBLAS to an older kernel. ONLY="paths scale" runs some sections.
-bench: .venv/dev.done .venv-adelie/done .venv-peers/done
+bench: .venv/dev.done .venv-peers/done $(if $(filter paths,$(or $(ONLY),paths)),.venv-adelie/done)
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
 
 lock: | .venv/dev.done
@@ -59,9 +59,10 @@ lock: | .venv/dev.done
 	touch $@
 
 # adelie has no build for a later Python.
-.venv-adelie/done: | .venv/dev.done
-	$(BIN)/uv venv --quiet --clear --python 3.12 .venv-adelie
-	$(BIN)/uv pip install --quiet --python .venv-adelie adelie==1.1.52
+ADELIE_PYTHON ?= python3.12
+.venv-adelie/done:
+	$(ADELIE_PYTHON) -m venv .venv-adelie
+	.venv-adelie/bin/pip install --quiet adelie==1.1.52
 	touch $@
 
 .venv-peers/done:
