@@ -41,6 +41,8 @@ class Question:
     gamma: float
     horizon: int | None
     equivalent_gamma: float
+    step: bool
+    """Whether the number of earlier rows may be used."""
     history: bool
     """Whether summaries of earlier rows may be used."""
     column_history: bool
@@ -66,6 +68,8 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
     if question.history and sample.are_linked:
         with_past = columns if question.column_history else []
         summaries, without_history = propose_summaries(sample, with_past, question.actions)
+    elif question.step and sample.are_linked:
+        summaries = [Summary(statistic="step")]
     before, after = summarise(summaries, sample.rows, inputs, question.actions)
     returns = Returns(sample.rows, *sample.variables(before, after), gamma)
     states = returns.states

@@ -134,15 +134,16 @@ def _basis_kind(options: FitOptions, layout: Layout) -> Kind:
         return "auto"
     if layout.columns is None:
         return "identity"
-    if options.tunes_lambda and options.follows_log:
+    if options.tunes_lambda:
         return "auto"
     return "one_hot" if options.method == "q_learning" else "linear"
 
 
 def _with_resolved_history(options: FitOptions, basis: BasisOptions) -> FitOptions:
-    if options.history is not None:
+    """Under auto it stays open for another policy than the logged, which then sees the step."""
+    if options.history is not None or (basis.kind == "auto" and not options.follows_log):
         return options
-    return options.model_copy(update={"history": basis.kind == "auto" and options.follows_log})
+    return options.model_copy(update={"history": basis.kind == "auto"})
 
 
 def _stored_features(
@@ -281,6 +282,7 @@ def _question(options: FitOptions, layout: Layout) -> Question:
         gamma=options.gamma,
         horizon=options.horizon,
         equivalent_gamma=options.equivalent_gamma,
+        step=options.history is not False,
         history=bool(options.history),
         column_history=not changes_show_reward,
         actions=layout.actions or [],

@@ -185,8 +185,6 @@ class FitOptions(Options):
     def _check_history(self) -> Self:
         if self.history and self.basis and self.basis.kind != "auto":
             raise ValueError('history needs the basis "auto"; leave one of them out')
-        if self.history and not self.follows_log:
-            raise ValueError("history is for the logged policy; leave it out for another one")
         return self
 
     @model_validator(mode="after")
