@@ -83,8 +83,7 @@ class BatchConstraint:
         row_counts: Floats = np.ones(len(mdp.rows))
         if self._data.gamma > 0:  # Otherwise the next state does not matter.
             is_imputed = self._data.clusters.donors[mdp.rows] >= 0
-            is_guessed = ~self._representation.has_known_outcome(mdp)
-            row_counts[is_imputed | is_guessed] = _NEGLIGIBLE_COUNT
+            row_counts[is_imputed | mdp.is_guessed] = _NEGLIGIBLE_COUNT
         counts = self._partition.totals(mdp, mdp.sum_by_pair(row_counts))
         counts[counts < np.minimum(1, counts.max(axis=1, keepdims=True))] = 0
         return counts

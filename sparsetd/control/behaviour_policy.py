@@ -22,11 +22,10 @@ class BehaviourPolicy:
         self._cell_of_state = partition.cell_of_state
         counts = partition.totals(mdp, mdp.counts)
         self._probabilities: Floats = counts * reciprocal(counts.sum(axis=1))[:, None]
-        self._covered = representation.covered_actions(counts)
 
     def covers(self, states: Indices, actions: Indices) -> Mask:
-        """Whether each action was taken often enough in its state's cell to be evaluated there."""
-        return self._covered[self._cell_of_state[states], actions]
+        """Whether each action was ever taken in its state's cell."""
+        return self._probabilities[self._cell_of_state[states], actions] > 0
 
     def complete(self, policy: Policy) -> Policy:
         """`policy`, falling back on the behaviour policy wherever it leaves the data."""

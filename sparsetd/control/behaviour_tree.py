@@ -6,16 +6,17 @@ that ignores the state leaves a single leaf, and the tree needs no pruning. Spli
 combinations of features, and the degrees of freedom charged for them, are our own addition.
 """
 
+import functools
 import math
 from collections import deque
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import chdtri, xlogy
 
-from sparsetd._utils.arrays import Array, Floats, Indices, dense
-from sparsetd.control.behaviour_partition import Partition
-from sparsetd.control.empirical_mdp import EmpiricalMdp
+from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, reciprocal
 from sparsetd.predict.partition import BehaviourTree
 
 _SIGNIFICANCE = 1e-3
@@ -39,6 +40,20 @@ _MIN_REGRESSION_FEATURES = 3
 _MIN_REGRESSION_ROWS_PER_FEATURE = 10
 _REGRESSION_RIDGE = 1e-3
 """Oblique splits are tried where single columns may not do, and the rows can fit a direction."""
+
+
+type GramSolver = Callable[[Floats, float], Floats]
+"""Solves (XᵀX + ridge)·w = b for each row b of a matrix, where X has columns of length 1."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Pairs of a state and an action, with how often each was logged."""
+
+    states: Indices
+    actions: Indices
+    counts: Floats
+    n_actions: int
 
 
 @dataclass(frozen=True)
@@ -65,62 +80,25 @@ class _Branch:
     side: int = 0
 
 
-def tree_partition(mdp: EmpiricalMdp) -> Partition:
-    """The partition of the states into the leaves of a tree that is grown on `mdp`."""
-    states = mdp.data.states
-    tree = _grow_tree(mdp, _split_variables(mdp))
-    tree_on_phi = replace(tree, directions=states.to_weights(tree.directions))
-    return Partition(tree_on_phi, tree.find(states.features))
+def grow_tree(
+    features: Matrix, choices: Choices, solve_gram: GramSolver | None = None
+) -> BehaviourTree:
+    """A tree on the standardized `features` of the states. It keeps the directions that it uses.
 
-
-def _split_variables(mdp: EmpiricalMdp) -> _SplitVariables:
-    """The columns that differ most between actions, and regressions of the commonest actions.
-
-    Columns are ranked by their between-action sum of squares. Each regression is a linear
-    probability model of one action on all columns.
+    By default the Gram matrix is formed from `features`, which must then be dense and centred.
     """
-    states = mdp.data.states
-    pairs = mdp.pairs
-    n_rows = len(mdp.rows)
-    action_counts = np.bincount(pairs.actions, mdp.counts, pairs.n_actions)
-    sums = pairs.feature_sums(mdp.counts).reshape(-1, states.n_features)
-    centred_sums = sums[1:] - np.outer(action_counts / n_rows, sums[0])
-    between_squares = (centred_sums**2 / action_counts[:, None]).sum(axis=0)
-    columns = np.argsort(-between_squares, kind="stable")[:_MAX_COLUMNS]
-    axes = np.zeros((len(columns), states.n_features))
-    axes[np.arange(len(columns)), columns] = 1
-
-    live = states.standardizer.live
-    if (
-        len(live) < _MIN_REGRESSION_FEATURES
-        or n_rows < _MIN_REGRESSION_ROWS_PER_FEATURE * len(live)
-        or pairs.n_actions == 1
-    ):
-        return _SplitVariables(axes, np.zeros(len(axes)))
-    n_regressions = min(pairs.n_actions - 1, _MAX_REGRESSIONS)
-    commonest = np.argsort(-action_counts, kind="stable")[:n_regressions]
-    ridge = np.full(len(live), _REGRESSION_RIDGE)
-    gram = mdp.data.problem.gram_system()
-    slopes = np.zeros((n_regressions, states.n_features))
-    slopes[:, : len(live)] = gram.solve_rows(live, ridge, centred_sums[commonest, : len(live)])
-    return _SplitVariables(
-        directions=np.vstack([axes, slopes]),
-        fitted_parameters=np.repeat([0.0, len(live)], [len(axes), n_regressions]),
-    )
-
-
-def _grow_tree(mdp: EmpiricalMdp, variables: _SplitVariables) -> BehaviourTree:
-    """Grow a tree on x(s), breadth first. It keeps only the directions that it uses."""
-    scores = dense(mdp.data.states.features @ variables.directions.T)
+    solve = solve_gram or functools.partial(_solve_dense_gram, features, choices)
+    variables = _split_variables(features, choices, solve)
+    scores = dense(features @ variables.directions.T)
     splits: list[_Split] = []
     children: list[list[int]] = []
     n_leaves = 0
-    queue = deque([_Branch(np.arange(len(mdp.pairs)))])
+    queue = deque([_Branch(np.arange(len(choices.states)))])
     while queue:
         branch = queue.popleft()
         split = None
         if len(splits) < _MAX_LEAVES - 1 and len(variables.directions):
-            split = _best_split(mdp, branch.pairs, scores, variables.fitted_parameters)
+            split = _best_split(choices, branch.pairs, scores, variables.fitted_parameters)
         if split is None:
             n_leaves += 1
             node = -n_leaves
@@ -128,7 +106,7 @@ def _grow_tree(mdp: EmpiricalMdp, variables: _SplitVariables) -> BehaviourTree:
             node = len(splits)
             splits.append(split)
             children.append([0, 0])
-            above = scores[mdp.pairs.states[branch.pairs], split.variable] > split.threshold
+            above = scores[choices.states[branch.pairs], split.variable] > split.threshold
             queue.append(_Branch(branch.pairs[~above], parent=node, side=0))
             queue.append(_Branch(branch.pairs[above], parent=node, side=1))
         if branch.parent is not None:
@@ -143,21 +121,55 @@ def _grow_tree(mdp: EmpiricalMdp, variables: _SplitVariables) -> BehaviourTree:
     )
 
 
+def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver) -> _SplitVariables:
+    """The columns that differ most between actions, and regressions of the commonest actions.
+
+    Columns are ranked by their between-action sum of squares. Each regression is a linear
+    probability model of one action on all columns.
+    """
+    n_states, k = features.shape
+    action_counts = np.bincount(choices.actions, choices.counts, choices.n_actions)
+    n_rows = action_counts.sum()
+    entries = choices.counts, (choices.actions, choices.states)
+    sums = dense(sp.csr_array(entries, (choices.n_actions, n_states)) @ features)
+    centred_sums = sums - np.outer(action_counts / n_rows, sums.sum(axis=0))
+    between_squares = reciprocal(dense(action_counts)) @ centred_sums**2
+    columns = np.argsort(-between_squares, kind="stable")[:_MAX_COLUMNS]
+    axes = np.zeros((len(columns), k))
+    axes[np.arange(len(columns)), columns] = 1
+
+    has_few_rows = n_rows < _MIN_REGRESSION_ROWS_PER_FEATURE * k
+    if k < _MIN_REGRESSION_FEATURES or has_few_rows or choices.n_actions == 1:
+        return _SplitVariables(axes, np.zeros(len(axes)))
+    n_regressions = min(choices.n_actions - 1, _MAX_REGRESSIONS)
+    commonest = np.argsort(-action_counts, kind="stable")[:n_regressions]
+    return _SplitVariables(
+        directions=np.vstack([axes, solve_gram(centred_sums[commonest], _REGRESSION_RIDGE)]),
+        fitted_parameters=np.repeat([0.0, k], [len(axes), n_regressions]),
+    )
+
+
+def _solve_dense_gram(features: Floats, choices: Choices, sums: Floats, ridge: float) -> Floats:
+    sample = dense(features[choices.states[:: math.ceil(len(choices.states) / _MAX_PAIRS)]])
+    correlations = sample.T @ sample / len(sample)
+    return np.linalg.solve(correlations + ridge * np.eye(len(correlations)), sums.T).T
+
+
 def _best_split(
-    mdp: EmpiricalMdp, node_pairs: Indices, state_scores: Floats, fitted_parameters: Floats
+    choices: Choices, node_pairs: Indices, state_scores: Floats, fitted_parameters: Floats
 ) -> _Split | None:
     """The split whose G statistic most exceeds its critical value; None if none does."""
-    min_leaf_rows = int(np.clip(_LEAF_ROWS_PER_ACTION * mdp.pairs.n_actions, *_MIN_LEAF_ROWS_RANGE))
+    min_leaf_rows = int(np.clip(_LEAF_ROWS_PER_ACTION * choices.n_actions, *_MIN_LEAF_ROWS_RANGE))
     subsample = node_pairs[:: math.ceil(len(node_pairs) / _MAX_PAIRS)]
-    counts = mdp.counts[subsample]
+    counts = choices.counts[subsample]
     n_rows = counts.sum()
     if n_rows < 2 * min_leaf_rows:
         return None
-    present, actions = np.unique(mdp.pairs.actions[subsample], return_inverse=True)
+    present, actions = np.unique(choices.actions[subsample], return_inverse=True)
     if len(present) == 1:
         return None
 
-    scores = state_scores[mdp.pairs.states[subsample]]
+    scores = state_scores[choices.states[subsample]]
     bins = _bin_scores(scores, counts)
     counts_below = np.cumsum(_histograms(bins, actions, counts, len(present)), axis=1)
     degrees_of_freedom = len(present) - 1 + fitted_parameters

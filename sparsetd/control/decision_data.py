@@ -37,6 +37,8 @@ class DecisionData:
     """The action taken in each row's next state; −1 where it is not known."""
     allowed: Mask | None
     """The allowed actions in each row's state, and then in each row's next state."""
+    propensities: Floats
+    """The logged chance of each row's action; NaN where there is none."""
     rewards: Floats
     terminated: Mask
     next_row: Indices
@@ -69,6 +71,7 @@ class DecisionData:
             actions=logged.actions,
             next_actions=np.where(terminated, logged.actions, logged.next_actions),
             allowed=action_masks(batches, states, next_row, terminated, logged.codes),
+            propensities=np.concatenate([_propensities(batch) for batch in batches]),
             rewards=np.concatenate([batch.rewards for batch in batches]),
             terminated=terminated,
             next_row=next_row,
@@ -116,23 +119,6 @@ class DecisionData:
             _, contexts = unique_inverse(contexts * len(self.points) + masked_points)
         return DecisionPoints.of(self.states, contexts, self.allowed)
 
-    @functools.cached_property
-    def evaluation_views(self) -> list[DecisionData]:
-        """The forms of this data to evaluate a policy on, in order of preference.
-
-        Where states recur often, one-hot features come first: they have no approximation error.
-        """
-        tabular_states = self.states.as_tabular()
-        if tabular_states is None:
-            return [self]
-        return [replace(self, states=tabular_states), self]
-
-    @functools.cached_property
-    def without_actions(self) -> DecisionData:
-        """These rows as a Markov reward process, whose values are the logged policy's V."""
-        only_action = np.zeros(self.n_rows, np.intp)
-        return replace(self, labels=[], actions=only_action, next_actions=only_action, allowed=None)
-
 
 @dataclass(frozen=True)
 class _LoggedActions:
@@ -141,6 +127,11 @@ class _LoggedActions:
     """The dataset's code for each of `labels`."""
     actions: Indices
     next_actions: Indices
+
+
+def _propensities(batch: Transitions) -> Floats:
+    logged = batch.decisions.propensities if batch.decisions else None
+    return np.full(batch.n, np.nan) if logged is None else logged
 
 
 def _logged_actions(

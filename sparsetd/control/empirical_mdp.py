@@ -49,23 +49,36 @@ class EmpiricalMdp:
         )
         self.counts = self.sum_by_pair(np.ones(len(rows)))
         """N(s, a) of each pair."""
-        self.reward_sums = self.sum_by_pair(data.rewards[rows])
+        self.rewards = data.rewards[rows]
+        """That of each row, plus the discounted value of any absorbing state that it leads to."""
         self.absorbing: Mask = np.zeros(len(data.states), bool)
-        """The states whose value is held at 0, because the rows cannot tell it."""
+        """The states whose value is held fixed, because the rows cannot tell it."""
         self.continues = ~data.terminated[rows]
-        """The rows whose TD target includes the value of the next state."""
+        """The rows whose TD target includes the fitted value of the next state."""
+        self.is_guessed: Mask = np.zeros(len(rows), bool)
+        """The rows that lead to an absorbing state which is no end of episodes."""
         self._last_transitions: tuple[DecisionPoints, TransitionCounts] | None = None
 
-    def make_absorbing(self, is_absorbing: Mask) -> None:
-        """Hold the value of some states at 0, so that a row which reaches one ends there."""
+    def make_absorbing(self, is_absorbing: Mask, is_end: Mask, value: float) -> None:
+        """Hold some states at `value`, or at 0 if they are ends. A row that reaches one stops."""
+        next_states = self.data.states.next[self.rows]
         self.absorbing = is_absorbing
-        self.continues &= ~is_absorbing[self.data.states.next[self.rows]]
-        self._last_transitions = None
+        self.is_guessed = self.continues & (is_absorbing & ~is_end)[next_states]
+        self.rewards = self.rewards + self.data.gamma * value * self.is_guessed
+        self.continues &= ~is_absorbing[next_states]
 
-    @property
-    def absorbed(self) -> Mask:
-        """The rows that lead to an absorbing state without being terminated."""
-        return ~(self.continues | self.data.terminated[self.rows])
+    def subset(self, kept: Mask) -> EmpiricalMdp:
+        """The MDP of some of the rows, with the same absorbing states."""
+        mdp = EmpiricalMdp(self.data, self.rows[kept])
+        mdp.absorbing = self.absorbing
+        mdp.is_guessed = self.is_guessed[kept]
+        mdp.rewards = self.rewards[kept]
+        mdp.continues = self.continues[kept]
+        return mdp
+
+    @functools.cached_property
+    def reward_sums(self) -> Floats:
+        return self.sum_by_pair(self.rewards)
 
     def sum_by_pair(self, row_values: Floats) -> Floats:
         return dense(np.bincount(self.pair_of_row, row_values, len(self.pairs)))
@@ -90,7 +103,7 @@ class EmpiricalMdp:
     def td_errors(self, q: Floats, values: Floats, points: DecisionPoints) -> Floats:
         """r + γ·V(s′) − Q(s, a) of each row, from Q at each pair and V at each of `points`."""
         next_values = np.where(self.continues, values[points.next[self.rows]], 0)
-        return self.data.rewards[self.rows] + self.data.gamma * next_values - q[self.pair_of_row]
+        return self.rewards + self.data.gamma * next_values - q[self.pair_of_row]
 
     @functools.cached_property
     def gram_diagonal(self) -> Floats:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.control.comparison import compare
 from sparsetd.control.cross_fitting import cross_fit
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.diagnostics import diagnose_actions
+from sparsetd.control.evaluation.comparison import compare
+from sparsetd.control.evaluation.policy_evaluation import Contender, PolicyEvaluation
 from sparsetd.control.lstdq_design import design_class
 from sparsetd.control.lstdq_folds import LstdqFolds
 from sparsetd.control.lstdq_problem import LstdqProblem
 from sparsetd.control.methods import fit_q
 from sparsetd.control.neural_q import DEFAULT_HIDDEN
 from sparsetd.control.policy import Policy
-from sparsetd.control.policy_evaluation import Contender, PolicyEvaluation
 from sparsetd.control.q_fit import QFit
 from sparsetd.control.report import (
     provenance_of,
@@ -49,8 +49,7 @@ class _PolicyFit:
     """None if λ was not chosen."""
     hyperparameters: Hyperparameters
     q_fit: QFit
-    cross_fitted: LinearizedEstimate | None = None
-    """The value of a policy that was learned."""
+    learned: Contender | None = None
 
 
 def fit_actions(
@@ -74,14 +73,15 @@ def fit_actions(
     else:
         fit = _fit_given_policy(lstdq_problem, progress)
 
-    selected = fit.q_fit.selected_features(data.states.n_features)
-    evaluation = PolicyEvaluation(problem, training, selected)
-    contender = Contender(target, _provenance(options.policy, models), fit.cross_fitted)
+    contender = fit.learned or Contender(target, _provenance(options.policy, models))
     reference = contender
     if options.policy and options.policy != options.baseline:
         reference = Contender(baseline, _provenance(options.baseline, models))
-    policy_value = compare(data.problem, *evaluation.on_common_rows(contender, reference))
-    return _result(lstdq_problem, fit, policy_value)
+    ours, theirs = PolicyEvaluation(problem, data, [contender, reference]).pair(
+        contender, reference
+    )
+    held_out = (ours.by_state_values or ours.by_lstdq) if fit.learned else None
+    return _result(lstdq_problem, fit, compare(data.problem, ours, theirs), held_out)
 
 
 def _resolve_options(data: DecisionData) -> FitOptions:
@@ -140,13 +140,13 @@ def _learn_policy(problem: LstdqProblem, progress: Callable[[float], None]) -> _
     has_l1 = hyperparameters.lam * hyperparameters.alpha > 0
     may_drop_l1 = has_l1 and options.lambda_ is None and not options.iterates_values
     try:
-        q_fit, estimate = cross_fit(
+        learned = cross_fit(
             problem.training,
             hyperparameters,
             lambda done: progress(0.5 + done / 2),
             raise_fold_errors=may_drop_l1,
         )
-        return _PolicyFit(tuning, hyperparameters, q_fit, estimate)
+        return _PolicyFit(tuning, hyperparameters, learned.q_fit, learned.contender)
     except FitError:
         if not may_drop_l1:
             raise
@@ -165,13 +165,18 @@ def _learn_without_l1(problem: LstdqProblem, failed_lambda: float) -> _PolicyFit
         "solution, so the fit does without the L1 penalty and selects no features.",
     )
     tuning = replace(tuning, diagnostics=[*tuning.diagnostics, diagnostic])
-    q_fit, estimate = cross_fit(
+    learned = cross_fit(
         problem.training, tuning.hyperparameters, lambda _: None, raise_fold_errors=False
     )
-    return _PolicyFit(tuning, tuning.hyperparameters, q_fit, estimate)
+    return _PolicyFit(tuning, tuning.hyperparameters, learned.q_fit, learned.contender)
 
 
-def _result(problem: LstdqProblem, fit: _PolicyFit, policy_value: PolicyValue) -> FitResult:
+def _result(
+    problem: LstdqProblem,
+    fit: _PolicyFit,
+    policy_value: PolicyValue,
+    held_out: LinearizedEstimate | None,
+) -> FitResult:
     training = problem.training
     q_fit = fit.q_fit
     greedy_actions, support = training.constraint.greedy_actions_and_rule(q_fit.q)
@@ -179,7 +184,7 @@ def _result(problem: LstdqProblem, fit: _PolicyFit, policy_value: PolicyValue) -
     if problem.options.policy == "optimal":
         policy = Policy.deterministic(training.data, training.data.points, greedy_actions)
     actions = ActionValues(
-        provenance=provenance_of(policy, fit.cross_fitted),
+        provenance=provenance_of(policy, held_out),
         model=regressor_on_features(problem, q_fit),
         cells=training.task.partition.cells,
         support=support,

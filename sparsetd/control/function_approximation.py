@@ -4,22 +4,18 @@ Every state and action then has a Q, but it is trusted only near the rows: in th
 where the action was taken. That rule and its thresholds are our own.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.control.behaviour_partition import Partition
-from sparsetd.control.behaviour_tree import tree_partition
+from sparsetd.control.behaviour_tree import Choices, grow_tree
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.empirical_mdp import EmpiricalMdp
 from sparsetd.control.policy import Policy
 from sparsetd.control.representation import Covers, IterationLimits, Representation
-from sparsetd.control.support_checks import Overlap
 from sparsetd.predict.support import Support
-
-_MIN_COVERING_ROWS = 10
-_MIN_COVERING_RATIO = 0.05
-"""A leaf covers an action with that many rows, or this ratio to its commonest action. Fewer may
-all lie at one edge of the leaf."""
 
 _MAX_PROBABILITIES = 200_000
 _MAX_PROBABILITIES_PER_ROW = 4
@@ -44,20 +40,27 @@ class FunctionApproximation(Representation):
         """No state is absorbing, since the features give a value to one that is never left."""
         return EmpiricalMdp(data, rows)
 
-    def has_known_outcome(self, mdp: EmpiricalMdp) -> Mask:
-        return np.ones(len(mdp.rows), bool)
-
     def is_deterministic(self, mdp: EmpiricalMdp) -> bool:
         """Never: to the features, what they cannot express is noise."""
         return False
 
     def partition(self, mdp: EmpiricalMdp) -> Partition:
-        return tree_partition(mdp)
+        """The leaves of a tree that predicts the logged action."""
+        states = mdp.data.states
+        live = states.standardizer.live
 
-    def covered_actions(self, counts: Floats) -> Mask:
-        commonest = counts.max(axis=1, keepdims=True)
-        needed = np.minimum(_MIN_COVERING_ROWS, _MIN_COVERING_RATIO * commonest)
-        return np.asarray((counts > 0) & (counts >= needed))
+        def solve_gram(sums: Floats, ridge: float) -> Floats:
+            gram = mdp.data.problem.gram_system()
+            slopes = np.zeros(sums.shape)
+            ridges = np.full(len(live), ridge)
+            slopes[:, : len(live)] = gram.solve_rows(live, ridges, sums[:, : len(live)])
+            return slopes
+
+        pairs = mdp.pairs
+        choices = Choices(pairs.states, pairs.actions, mdp.counts, pairs.n_actions)
+        tree = grow_tree(states.features, choices, solve_gram)
+        tree_on_phi = replace(tree, directions=states.to_weights(tree.directions))
+        return Partition(tree_on_phi, tree.find(states.features))
 
     def estimable_part(self, policy: Policy, covers: Covers) -> Policy:
         return policy
@@ -75,24 +78,3 @@ class FunctionApproximation(Representation):
         self, mdp: EmpiricalMdp, partition: Partition, support: Support, q: Floats
     ) -> Floats | None:
         return None
-
-    def without_traps(self, mdp: EmpiricalMdp, policy: Policy) -> tuple[Policy, Floats]:
-        """None can be seen. An improper policy shows instead as importance weights that explode."""
-        return policy, np.zeros(len(policy.points))
-
-    def overlap(
-        self, mdp: EmpiricalMdp, policy: Policy, occupancy: Floats, covers: Covers
-    ) -> Overlap:
-        """The policy's mean probability of an uncovered action, over the logged states."""
-        is_covered = covers(policy.pairs.states, policy.pairs.actions)
-        unsupported = 1 - policy.pair_probabilities @ is_covered
-        return Overlap(float(np.mean(unsupported[policy.points.current[mdp.rows]])))
-
-    def leverage(self, mdp: EmpiricalMdp, is_reduced: bool) -> Floats:
-        """The mean for the pair's action: its weights over its rows. A reduced fit takes 0."""
-        pairs = mdp.pairs
-        if is_reduced:
-            return np.zeros(len(pairs))
-        n_weights = (mdp.gram_diagonal > 0).reshape(-1, pairs.block_size)[1:].sum(axis=1)
-        n_rows = np.bincount(pairs.actions, mdp.counts, pairs.n_actions)
-        return np.asarray(n_weights[pairs.actions] / n_rows[pairs.actions])

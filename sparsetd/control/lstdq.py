@@ -107,7 +107,7 @@ def _wide_rows(mdp: EmpiricalMdp, policy: Policy | None) -> TdRows:
     return TdRows(
         phi=pairs.take(mdp.pair_of_row).dense_matrix(),
         phi_next=next_blocks.reshape(len(pairs), -1)[mdp.pair_of_row],
-        rewards=mdp.data.rewards[mdp.rows],
+        rewards=mdp.rewards,
         terminated=np.zeros(len(mdp.rows), bool),
     )
 

@@ -16,7 +16,6 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal
 from sparsetd.control.empirical_mdp import EmpiricalMdp
-from sparsetd.control.policy import Policy
 from sparsetd.control.state_space import StateSpace
 from sparsetd.systems.standardizer import Standardizer
 
@@ -80,12 +79,6 @@ class Design:
             null_projectors=(eigenvectors * is_null) @ eigenvectors.mT,
         )
 
-    def policy_columns(self, policy: Policy) -> Indices:
-        """The independent columns of the shared block and of the actions that `policy` takes."""
-        columns = self.independent_columns()
-        is_needed_block = np.append(True, policy.pairs.has_action)
-        return np.asarray(columns[is_needed_block[columns // self.mdp.pairs.block_size]])
-
     def preconditioner(self, columns: Indices, ridge: Floats) -> Matrix | None:
         """A sparse matrix near A on `columns` that is cheap to factor, if iteration needs one."""
         return None
@@ -131,14 +124,6 @@ class IndicatorDesign(Design):
     default_alpha = 0.0
     # Distinct indicators are orthogonal, so no combination of them is collinear.
     vanishing_ridge = 1e-15
-
-    def policy_columns(self, policy: Policy) -> Indices:
-        """Of those, only the columns of the states and pairs that `policy` meets."""
-        columns = super().policy_columns(policy)
-        if not policy.data.labels:
-            return columns
-        is_met = policy.pairs.gram_diagonal(np.ones(len(policy.pairs))) > 0
-        return np.asarray(columns[is_met[columns]])
 
     def preconditioner(self, columns: Indices, ridge: Floats) -> Matrix | None:
         """XᵀX. Only a ridge tells a state's column from its pairs', which slows iteration."""

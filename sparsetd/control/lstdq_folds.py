@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Mask, Matrix, dense, row_slices
-from sparsetd.control.empirical_mdp import EmpiricalMdp
+from sparsetd._utils.arrays import Floats, Matrix, dense, row_slices
 from sparsetd.control.lstdq import Lstdq
 from sparsetd.control.lstdq_design import design_of
 from sparsetd.control.lstdq_problem import LstdqProblem
@@ -21,11 +20,13 @@ class LstdqFolds(Folds):
         self._block_standardizer = problem.standardizer
         self._mdp = problem.training.mdp
         self._fold_of_row = self._fold_of_group[self._mdp.data.groups]
-        self._held_out_mdps = [self._subset(self._fold_of_row == fold) for fold in range(N_FOLDS)]
+        self._held_out_mdps = [
+            self._mdp.subset(self._fold_of_row == fold) for fold in range(N_FOLDS)
+        ]
         self._held_out_successors = [mdp.successors(self._policy) for mdp in self._held_out_mdps]
 
     def training(self, fold: int) -> System:
-        design = design_of(self._subset(self._fold_of_row != fold), self._block_standardizer)
+        design = design_of(self._mdp.subset(self._fold_of_row != fold), self._block_standardizer)
         return Lstdq(design).system(self._policy)
 
     def held_out(self, fold: int, weights: Matrix) -> HeldOutProducts:
@@ -75,9 +76,3 @@ class LstdqFolds(Folds):
         stays_in_fold = self._fold_of_row[data.next_row] == self._fold_of_row
         traces = np.where(stays_in_fold, decay * data.gamma * next_probabilities, 0)
         return q + discounted_cumsum(td_errors, data.next_row, traces)
-
-    def _subset(self, kept_rows: Mask) -> EmpiricalMdp:
-        """The MDP of some rows. Every fold has the absorbing states of the whole dataset."""
-        mdp = EmpiricalMdp(self._mdp.data, np.flatnonzero(kept_rows))
-        mdp.make_absorbing(self._mdp.absorbing)
-        return mdp

@@ -45,6 +45,11 @@ class Policy:
         missing = 1 - dense(self.probabilities @ np.ones(self.probabilities.shape[1]))
         return np.where(missing > PROBABILITY_TOLERANCE, missing, 0)
 
+    @functools.cached_property
+    def chance_of_logged(self) -> Floats:
+        """π(a | s) for the state and the action of each row."""
+        return dense(self.probabilities[self.points.current, self.data.actions])
+
     @property
     def pairs(self) -> StateActions:
         """The state–action pairs that the policy takes."""
@@ -70,11 +75,6 @@ class Policy:
         n_actions = q.shape[1]
         terms = pi.data * q.take(self.entry_states * n_actions + pi.indices)
         return dense(sp.csr_array((terms, pi.indices, pi.indptr), pi.shape) @ np.ones(n_actions))
-
-    def restricted_to(self, kept_points: Mask) -> Policy:
-        """This policy with no action at the other decision points."""
-        selector = sp.diags_array(kept_points.astype(float), format="csr")
-        return replace(self, probabilities=selector @ self.probabilities)
 
     def without_entries(self, dropped: Mask) -> Policy:
         """This policy with some stored entries of `probabilities` set to 0."""

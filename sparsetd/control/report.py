@@ -6,8 +6,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.control.decision_data import DecisionData
-from sparsetd.control.fingerprint import fingerprint_of
-from sparsetd.control.held_out import to_record
+from sparsetd.control.evaluation.fingerprint import fingerprint_of
+from sparsetd.control.evaluation.held_out import to_record
 from sparsetd.control.lstdq_problem import LstdqProblem
 from sparsetd.control.policy import Policy
 from sparsetd.control.q_fit import QFit
@@ -40,7 +40,7 @@ def provenance_of(policy: Policy, cross_fitted: LinearizedEstimate | None) -> Pr
         gamma=data.gamma,
         logged=(np.bincount(data.actions, minlength=data.n_actions) / data.n_rows).tolist(),
         chosen=(point_frequencies @ policy.probabilities).tolist(),
-        agreement=float(policy.probabilities[points.current, data.actions].mean()),
+        agreement=float(policy.chance_of_logged.mean()),
         held_out=None if cross_fitted is None else to_record(cross_fitted),
         n_imputed=data.n_imputed,
     )

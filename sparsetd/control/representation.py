@@ -12,11 +12,10 @@ from sparsetd.control.behaviour_partition import Partition
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.empirical_mdp import EmpiricalMdp
 from sparsetd.control.policy import Policy
-from sparsetd.control.support_checks import Overlap
 from sparsetd.predict.support import Support
 
 Covers = Callable[[Indices, Indices], Mask]
-"""Given some states and an action for each, whether the data covers that action there."""
+"""Given some states and an action for each, whether the data has that action in that cell."""
 
 
 @dataclass(frozen=True)
@@ -46,20 +45,12 @@ class Representation(ABC):
         """The empirical MDP of `rows`, in which any state that they cannot value is absorbing."""
 
     @abstractmethod
-    def has_known_outcome(self, mdp: EmpiricalMdp) -> Mask:
-        """The rows that do not lead to a state whose value is a guess."""
-
-    @abstractmethod
     def is_deterministic(self, mdp: EmpiricalMdp) -> bool:
         """Whether the MDP of all the rows shows that one row of a pair tells its outcome."""
 
     @abstractmethod
     def partition(self, mdp: EmpiricalMdp) -> Partition:
         """The cells of like states, in which actions are counted."""
-
-    @abstractmethod
-    def covered_actions(self, counts: Floats) -> Mask:
-        """By cell and action, whether that many rows can give the action a value there."""
 
     @abstractmethod
     def estimable_part(self, policy: Policy, covers: Covers) -> Policy:
@@ -74,20 +65,3 @@ class Representation(ABC):
         self, mdp: EmpiricalMdp, partition: Partition, support: Support, q: Floats
     ) -> Floats | None:
         """By cell and action, a cost that breaks ties of `q`; None if any tied action will do."""
-
-    @abstractmethod
-    def without_traps(self, mdp: EmpiricalMdp, policy: Policy) -> tuple[Policy, Floats]:
-        """`policy` less the pairs that would leave it with no value by never ending an episode.
-
-        Also returns each decision point's probability of a pair that is such a trap beyond doubt.
-        """
-
-    @abstractmethod
-    def overlap(
-        self, mdp: EmpiricalMdp, policy: Policy, occupancy: Floats, covers: Covers
-    ) -> Overlap:
-        """How far `policy`, with this `occupancy` of its decision points, leaves the data."""
-
-    @abstractmethod
-    def leverage(self, mdp: EmpiricalMdp, is_reduced: bool) -> Floats:
-        """The leverage of a row of each pair. A reduced fit has only the selected features."""

@@ -28,9 +28,6 @@ _MIN_ROWS_PER_TABULAR_STATE = 5
 _MAX_RANKED_STATES = 2000
 """The rank of more states' features costs too much, so they count as approximate."""
 
-_MIN_ROWS_TO_TABULATE = 20
-"""The mean rows per state from which a tabular estimate is preferred to the features' bias."""
-
 _ROUNDING = 1e-12
 """Numbers that agree to this relative tolerance are taken to be equal."""
 
@@ -117,26 +114,6 @@ class StateSpace:
         if self.feature_sum:
             return np.array([self.n_features - 1])
         return np.searchsorted(self.standardizer.live, self.standardizer.constants[:1])
-
-    @property
-    def spans_constant(self) -> bool:
-        """Whether the features can give all states the same value."""
-        return len(self.constant_columns) > 0 or self.tabular
-
-    def as_tabular(self) -> StateSpace | None:
-        """These states with one-hot features; None if they are tabular already or seldom recur."""
-        if self.tabular or len(self.current) < _MIN_ROWS_TO_TABULATE * len(self):
-            return None
-        counts = np.bincount(self.current, minlength=len(self))
-        standardizer = Standardizer.published(np.sqrt(counts), self.standardizer.reward_norm)
-        return StateSpace(
-            features=sp.diags_array(standardizer.scale, format="csr")[:, standardizer.live],
-            current=self.current,
-            next=self.next,
-            standardizer=standardizer,
-            one_hot=True,
-            feature_sum=0,
-        )
 
     def separating_direction(self) -> Floats:
         """Coefficients c such that x(s)·c differs from state to state, almost surely."""

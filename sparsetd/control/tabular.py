@@ -3,32 +3,29 @@
 LSTDQ, LSPI and fitted Q then solve the empirical MDP exactly, which is certainty equivalence.
 Nothing generalises, so what the rows do not show of a state is unknown. At γ = 1 the MDP is a
 stochastic shortest path problem, where only a proper policy, one that is sure to end its episodes,
-has a value (Bertsekas and Tsitsiklis, 1991). The counts that make a state a trap or an end are our
-own.
+has a value (Bertsekas and Tsitsiklis, 1991). The value of a state that the rows cannot tell is our own
+choice.
 """
 
 import math
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.control.behaviour_partition import Partition
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.empirical_mdp import EmpiricalMdp
-from sparsetd.control.policy import PROBABILITY_TOLERANCE, Policy
+from sparsetd.control.policy import Policy
 from sparsetd.control.representation import Covers, IterationLimits, Representation
-from sparsetd.control.support_checks import Overlap
+from sparsetd.control.unmarked_ends import unmarked_ends
 from sparsetd.predict.partition import TabularPartition
 from sparsetd.predict.support import Support
-
-_MIN_ARRIVALS_AT_AN_END = 3
-"""A state that is reached this often and never left is taken for an unmarked end of episodes."""
 
 _MIN_ROWS_PER_DETERMINISTIC_PAIR = 2
 """Pairs must repeat on average for their equal outcomes to be evidence of determinism."""
 
-_MIN_ROWS_FOR_A_TRAP = 100
-"""A pair that has never led to an end in this many rows is taken never to do so."""
+_PRIOR_ROWS = 5
+"""A state's mean reward is shrunk toward that of all rows as by so many, lest luck set the worst."""
 
 _KEY_TOLERANCE = 1e-6
 """A query matches a state to this relative tolerance, so that single precision suffices."""
@@ -60,25 +57,9 @@ class Tabular(Representation):
             steps = mdp.steps_to_end(np.ones(len(pairs), bool), end_rows)
             absorbing[:] = True
             absorbing[pairs.states[np.isfinite(steps)]] = False
-        mdp.make_absorbing(absorbing)
+        is_end = unmarked_ends(data, data.states.current, data.states.next)
+        mdp.make_absorbing(absorbing, is_end, _stand_in_value(data) if absorbing.any() else 0)
         return mdp
-
-    def has_known_outcome(self, mdp: EmpiricalMdp) -> Mask:
-        """All rows but those absorbed by a state that does not look like an end of episodes.
-
-        An absorbing state counts as worth 0. That is right for an end that nobody marked, which is
-        reached often and pays nothing. Any other would lure a policy wherever rewards are negative.
-        """
-        absorbed = mdp.absorbed
-        if not absorbed.any():
-            return ~absorbed
-        states = mdp.data.states
-        state = states.current[mdp.rows]
-        next_state = states.next[mdp.rows]
-        arrivals = np.bincount(next_state[absorbed & ~mdp.absorbing[state]], minlength=len(states))
-        has_reward = np.bincount(state, mdp.data.rewards[mdp.rows] != 0, len(states)) > 0
-        is_end = (arrivals >= _MIN_ARRIVALS_AT_AN_END) & ~has_reward
-        return np.asarray(~absorbed | is_end[next_state])
 
     def is_deterministic(self, mdp: EmpiricalMdp) -> bool:
         """Whether pairs repeat, and each has always had the same reward and next state."""
@@ -105,10 +86,6 @@ class Tabular(Representation):
         )
         return Partition(cells, np.argsort(order))
 
-    def covered_actions(self, counts: Floats) -> Mask:
-        """Any action that was taken in that very state."""
-        return counts > 0
-
     def estimable_part(self, policy: Policy, covers: Covers) -> Policy:
         """A pair that was never taken has no Q."""
         return policy.without_entries(~covers(policy.entry_states, policy.probabilities.indices))
@@ -131,38 +108,17 @@ class Tabular(Representation):
         delays[cell_of_state[pairs.states], pairs.actions] = np.minimum(steps, len(q))
         return delays
 
-    def without_traps(self, mdp: EmpiricalMdp, policy: Policy) -> tuple[Policy, Floats]:
-        """At γ = 1, a trap is a pair from which the rows show the policy no path to an end.
 
-        A few rows that happen to form a cycle tell as little as none, so they count as unsupported.
-        """
-        data = mdp.data
-        if data.gamma < 1:
-            return policy, np.zeros(len(policy.points))
-        logged = mdp.pairs.states, mdp.pairs.actions
-        taken = policy.pairs.states, policy.pairs.actions
-        counts = np.zeros((len(data.states), data.n_actions))
-        counts[logged] = mdp.counts
-        is_taken = np.zeros(counts.shape, bool)
-        is_taken[taken] = True
-        leaves_support = policy.expectation(counts.clip(max=1)) < 1 - PROBABILITY_TOLERANCE
-        end_rows = ~mdp.continues | leaves_support[policy.points.next[mdp.rows]]
-        is_trap = np.zeros(counts.shape, bool)
-        is_trap[logged] = np.isinf(mdp.steps_to_end(is_taken[logged], end_rows))
-        is_certain_trap = is_trap & (counts >= _MIN_ROWS_FOR_A_TRAP)
-        proper_policy = policy.without_entries(is_trap[taken][policy.pair_probabilities.indices])
-        return proper_policy, policy.expectation(is_certain_trap.astype(float))
+def _stand_in_value(data: DecisionData) -> float:
+    """The value of a state that is never left: an average one, or the worst for a learner.
 
-    def overlap(
-        self, mdp: EmpiricalMdp, policy: Policy, occupancy: Floats, covers: Covers
-    ) -> Overlap:
-        """The policy's occupancy of the pairs that this MDP's own rows do not have."""
-        is_logged = np.zeros((len(mdp.data.states), mdp.data.n_actions))
-        is_logged[mdp.pairs.states, mdp.pairs.actions] = 1
-        exit_probability = max(float(occupancy @ (1 - policy.expectation(is_logged))), 0)
-        n_decisions = max(float(occupancy.sum()), 1e-300)
-        return Overlap(exit_probability / n_decisions, exit_probability)
-
-    def leverage(self, mdp: EmpiricalMdp, is_reduced: bool) -> Floats:
-        """1/N(s, a), since Q of a pair is a mean over its rows."""
-        return 1 / mdp.counts
+    The worst is that of staying in the state that pays least, so the unknown lures no policy. Both
+    move with a constant that is added to every reward, as all other values do.
+    """
+    problem = data.problem
+    if problem.options.policy != "optimal":
+        return problem.constant_value
+    states = data.states.current
+    excess = np.bincount(states, data.rewards - data.rewards.mean())
+    least_excess = float((excess / (np.bincount(states) + _PRIOR_ROWS)).min())
+    return problem.constant_value + least_excess / (1 - data.gamma * np.mean(~data.terminated))

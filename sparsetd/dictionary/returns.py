@@ -38,6 +38,21 @@ class Returns:
         td_errors = self.rows.rewards + self.gamma * next_values - values
         return Target(values + self.rows.sum_to_come(td_errors, self.gamma * trace))
 
+    def policy_target(self, terms: Sequence[Term], chances: Floats, trace: float) -> Target:
+        """The same for another policy, whose `chances` of the logged actions weigh the rows.
+
+        They also cut the trace, as in tree backup (Precup, Sutton and Singh, 2000).
+        """
+        phi, phi_next, _ = self._design(terms)
+        weighted = phi * chances
+        matrix = weighted @ (phi - self.gamma * phi_next).T
+        matrix += _RIDGE * len(self.rows) * np.eye(len(phi))
+        weights = np.linalg.lstsq(matrix, weighted @ self.rows.rewards)[0]
+        values = weights @ phi
+        td_errors = self.rows.rewards + self.gamma * (weights @ phi_next) - values
+        decays = self.gamma * trace * np.roll(chances, -1)
+        return Target(values + self.rows.sum_to_come(td_errors, decays), chances)
+
     def horizon_target(self, terms: Sequence[Term], gamma: float, horizon: int) -> Target:
         """The returns of `horizon` steps. Regressions on `terms` complete the cut-off ones."""
         phi, phi_next, _ = self._design(terms)

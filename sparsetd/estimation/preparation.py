@@ -26,7 +26,8 @@ from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import numbers_by_id, renumbered
 from sparsetd.data.transitions import Transitions
-from sparsetd.dictionary.growing import Question, grow_basis
+from sparsetd.dictionary.candidates import Question
+from sparsetd.dictionary.growing import grow_basis
 from sparsetd.estimation.problem import Problem, count_batches, used_columns
 from sparsetd.estimation.requirements import require_actions
 from sparsetd.options.fit import FitOptions
@@ -114,6 +115,22 @@ def prepare(
         imputed=features.imputed,
         n_open_steps=features.n_open_steps,
     )
+
+
+def recorded_columns(options: FitOptions, columns: Sequence[Column]) -> Mask:
+    """The columns that a logged decision may have depended on: all but the leaks and the ignored.
+
+    A policy is measured on these, however few `features` it was learned on.
+    """
+    names = [column.name for column in columns]
+    unrestricted = options.model_copy(
+        update={"features": None, "policy": None, "baseline": "logged"}
+    )
+    is_plain = np.array([not column.left_out for column in columns], bool)
+    recorded = used_columns(unrestricted, names, may_be_empty=True) & is_plain
+    if options.features is not None:
+        recorded |= used_columns(options, names, may_be_empty=True)
+    return recorded
 
 
 def _first_batches(batches: Sequence[Transitions], options: FitOptions) -> Sequence[Transitions]:
@@ -223,7 +240,10 @@ def _impute_next_states(
     is_policy = np.isin([column.name for column in layout.columns], plan.options.policy_columns)
     # A policy's probabilities must stay probabilities, and one-hot states must stay states.
     verbatim = is_policy | EXPANSIONS[plan.options.basis.kind].tabular
-    return impute(batches, missing_rows, layout, plan.used | is_policy, verbatim, past)
+    used = plan.used | is_policy
+    if plan.options.given_policies or not plan.options.follows_log:
+        used |= recorded_columns(plan.options, layout.columns)
+    return impute(batches, missing_rows, layout, used, verbatim, past)
 
 
 def _have_moved(batches: Sequence[Transitions], imputed: Sequence[Imputed]) -> bool:
@@ -245,7 +265,7 @@ def _cached_basis(
     used = plan.used
     if basis_options is None or columns is None or used is None:
         return None
-    question = _question(plan.options, layout) if basis_options.kind == "auto" else None
+    question = question_of(plan.options, layout) if basis_options.kind == "auto" else None
 
     def build() -> Basis:
         basis = build_basis(basis_options, batches, columns, used)
@@ -268,7 +288,7 @@ def _cached_basis(
     return cache.basis(key, build)
 
 
-def _question(options: FitOptions, layout: Layout) -> Question:
+def question_of(options: FitOptions, layout: Layout) -> Question:
     # A silent period repeats the last row's columns and pays nothing. So if a column differs from
     # its past, the period has a row, which gives away that it pays.
     reading = layout.reading

@@ -48,6 +48,8 @@ class HeldOutValue(_Aliased):
     """What the interval's upper end adds for errors that are not sampling noise."""
     margin_below: float = Field(alias="below")
     """What its lower end subtracts for such errors."""
+    is_checked: bool = False
+    """False for release 0.2.0, which measured a policy on the features that it was learned on."""
 
 
 class Provenance(_Aliased):

@@ -3,7 +3,6 @@
 Pairing by cluster cancels the noise that both estimates share, as in a paired t test.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,8 +21,8 @@ _RANGE_TOLERANCE = 1e-6
 class PolicyEstimates:
     """The ways to estimate one policy's value."""
 
-    by_lstdq: Callable[[], LinearizedEstimate]
-    """Evaluates it from its action values."""
+    by_lstdq: LinearizedEstimate
+    """That of the off-policy evaluator."""
     by_state_values: LinearizedEstimate | None = None
     """For the logged policy, the estimate that takes no notice of actions. It takes precedence."""
 
@@ -61,7 +60,7 @@ class _Measurement:
 
 
 def _measure(problem: Problem, policy: PolicyEstimates) -> _Measurement:
-    by_lstdq, value = _within_possible_range(problem, policy.by_lstdq())
+    by_lstdq, value = _within_possible_range(problem, policy.by_lstdq)
     if policy.by_state_values is None:
         return _Measurement(by_lstdq, by_lstdq, value)
     reported = policy.by_state_values
@@ -117,8 +116,8 @@ def _within_possible_range(
     if misses_range or is_uninformative:
         reason = (
             f"LSTD puts the value at {value.estimate:.4g} ± {standard_error:.2g}, but "
-            f"the rewards allow only {low:.4g} to {high:.4g}: the features cannot follow this "
-            "policy's value. The policy itself may still be good. Measure it with richer features."
+            f"the rewards allow only {low:.4g} to {high:.4g}: the logged episodes cannot tell "
+            "this policy's value. The policy itself may be good or bad. Log some episodes under it."
         )
         withheld = LinearizedEstimate(reason=reason, support=policy.support)
         return withheld, ValueEstimate(None, reason=reason)

@@ -1,0 +1,93 @@
+"""When a policy's value is withheld, and what data would help. The limits are our own."""
+
+import math
+
+from sparsetd.control.evaluation.measurement import Measurement
+from sparsetd.inference.estimates import SamplingError
+
+_MIN_SUPPORT = 0.95
+_MAX_EXIT_PROBABILITY = 0.1
+"""Past either of these limits, the estimate would be that of another policy."""
+
+_NEGLIGIBLE_RELATIVE_BIAS = 0.01
+"""A bias under this fraction of the gain is accepted, however small the standard error."""
+
+_MAX_EXTRAPOLATION = 1.5
+"""Of Σ|h|/Σh. At this limit a fifth of all the weight is negative."""
+
+_DISAGREEMENT = 2.5
+_MIN_DISAGREEMENT = 0.5
+"""Two estimates disagree if they are so many standard errors of their difference apart, and so
+many of their own. Less is added to the interval instead."""
+
+NEVER_TAKEN = (
+    "The data lacks any row in which the policy's action was taken, so any value would be a guess. "
+    "Add episodes in which it is."
+)
+
+
+def fallback_loss(measurement: Measurement, logged_value: float) -> float:
+    """About how much a table's estimate loses where the logged policy stands in.
+
+    The episodes that leave the table are assumed to forgo the gain of those that stay in it.
+    """
+    exits = min(measurement.exits, _MAX_EXIT_PROBABILITY)
+    return exits * (measurement.estimate - logged_value) / (1 - exits)
+
+
+def table_gaps(measurement: Measurement, logged_value: float, error: SamplingError) -> str | None:
+    """Why a table lacks too much of what the policy would meet; None if it does not."""
+    gain = measurement.estimate - logged_value
+    # An allowance for unseen noise must not excuse a bias.
+    tolerance = max(
+        math.sqrt(error.influence @ error.influence), _NEGLIGIBLE_RELATIVE_BIAS * abs(gain)
+    )
+    is_material = abs(fallback_loss(measurement, logged_value)) > tolerance
+    if measurement.support >= _MIN_SUPPORT and not (
+        is_material or measurement.exits > _MAX_EXIT_PROBABILITY
+    ):
+        return None
+    return _lacking(measurement, f", in {min(measurement.exits, 1):.0%} of its episodes,")
+
+
+def poor_support(measurement: Measurement) -> str | None:
+    """Why too many of the policy's decisions are unlike the logged ones; None if they are not."""
+    return None if measurement.support >= _MIN_SUPPORT else _lacking(measurement, "")
+
+
+def extrapolation(measurement: Measurement) -> str | None:
+    """Why the estimate rests on negative weights; None if it does not."""
+    if measurement.extrapolation <= _MAX_EXTRAPOLATION:
+        return None
+    return (
+        "The policy would lead to states that the logged episodes seldom reach, so its value would "
+        "be an extrapolation. The policy itself may be good or bad. Log some episodes under it, or "
+        "under a policy between it and the logged one."
+    )
+
+
+def disagreement(
+    lean: float, rich: float, lean_error: SamplingError, rich_error: SamplingError
+) -> str | None:
+    """Why the estimates on the two dictionaries cannot both be right; None if they can."""
+    difference = lean_error.influence - rich_error.influence
+    limit = max(
+        _DISAGREEMENT * math.sqrt(difference @ difference),
+        _MIN_DISAGREEMENT * lean_error.standard_error,
+        1e-6 * abs(lean),
+    )
+    if abs(lean - rich) <= limit:
+        return None
+    return (
+        f"Two estimates of the policy's value disagree: {lean:.4g}, and {rich:.4g} with more "
+        "curves, products and history. So the answer depends on the model and not on the data. "
+        "Add episodes, above all ones in which the policy's actions are taken."
+    )
+
+
+def _lacking(measurement: Measurement, episodes: str) -> str:
+    return (
+        f"{100 * (1 - measurement.support):.3g}% of the policy's decisions{episodes} take an action "
+        "that the data lacks in such a state, or after which it may never end an episode, so any "
+        "value would be a guess. Add episodes in which those actions are taken."
+    )

@@ -1,0 +1,174 @@
+"""The features x(s, a) on which a policy is measured: shared by like states, or a table."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense
+from sparsetd.control.evaluation.propensities import Propensities
+from sparsetd.control.evaluation.states import EvaluationStates
+from sparsetd.control.indexing import unique_inverse
+
+_ROWS_PER_LEAN_TERM = 5
+_ROWS_PER_RICH_TERM = 30
+"""A term is left out unless there are so many rows of the policy's own actions for each."""
+
+_ROWS_PER_ACTION_TERM = 30
+_MAX_ACTION_TERMS = 32
+"""An action with so many rows gets a level of its own, and slopes in the rich dictionary."""
+
+_VANISHING_RIDGE = 1e-7
+"""In rows. It only makes a singular system solvable."""
+_LOCAL_RIDGE = 0.1
+"""Most local features have few rows, so they are held to the reference by this share of a row."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Some rows, with what a policy would do in their states and next states."""
+
+    rows: Indices
+    """Those in which it might have taken the logged action."""
+    actions: Indices
+    following: Indices
+    discounts: Floats
+    """γ, or 0 where the episode ends."""
+    next_probabilities: Matrix
+    """π(· | s′) of each row, in CSR form."""
+    n_actions: int
+
+
+class Design(ABC):
+    """x(s, a), averaged over the actions that a policy would take."""
+
+    size: int
+    ridge: Floats
+    """For each feature, in rows."""
+    leverage: Floats
+    """Of each of the steps."""
+
+    @abstractmethod
+    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+        """Σ_a π(a | s)·x(s, a) for each state, and its row of CSR `probabilities`."""
+
+    @abstractmethod
+    def covered(self, states: Indices, probabilities: Matrix) -> Floats:
+        """The probability of an action that the data has in each state, or in like ones."""
+
+
+class SharedDesign(Design):
+    """A constant and the terms for all actions, and a few more for each of the common ones."""
+
+    def __init__(
+        self, states: EvaluationStates, propensities: Propensities, steps: Steps, is_rich: bool
+    ) -> None:
+        self._states = states
+        self._propensities = propensities
+        terms = states.terms
+        n_rows = len(steps.rows)
+        self._n_terms = min(terms.n_lean, n_rows // _ROWS_PER_LEAN_TERM)
+        if is_rich:
+            n_spare = max(n_rows - _ROWS_PER_LEAN_TERM * terms.n_lean, 0) // _ROWS_PER_RICH_TERM
+            self._n_terms = min(self._n_terms + n_spare, len(terms.means))
+        self._slopes = [j for j in terms.main if j < self._n_terms] if is_rich else []
+
+        counts = np.bincount(steps.actions, minlength=steps.n_actions)
+        by_count = np.argsort(-counts, kind="stable")[1 : _MAX_ACTION_TERMS + 1]
+        self._levelled = by_count[counts[by_count] >= _ROWS_PER_ACTION_TERM]
+        has_slopes = counts[self._levelled] >= _ROWS_PER_ACTION_TERM * (1 + len(self._slopes))
+        self._n_sloped = min(int(has_slopes.sum()), _MAX_ACTION_TERMS // max(len(self._slopes), 1))
+
+        n_dense = 1 + self._n_terms + len(self._levelled) + self._n_sloped * len(self._slopes)
+        local_ridge = np.empty(0)
+        n_fitted = float(n_dense)
+        if states.local is not None:
+            squares = states.local[steps.rows] ** 2
+            n_active = dense((squares > 0).sum(axis=0))
+            local_ridge = _LOCAL_RIDGE * dense((states.local**2).max(axis=0)).ravel()
+            n_fitted += np.count_nonzero(n_active)
+        self.ridge = np.append(np.full(n_dense, _VANISHING_RIDGE), local_ridge)
+        self.size = len(self.ridge)
+        self.leverage = np.full(n_rows, min(n_fitted / max(n_rows, 1), 1))
+
+    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+        terms = self._states.features[:, : self._n_terms][states]
+        totals = _row_sums(probabilities)[:, None]
+        levels = dense(probabilities[:, self._levelled])
+        slopes = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
+        shared = np.hstack([totals, terms * totals, levels, slopes.reshape(len(states), -1)])
+        if self._states.local is None:
+            return shared
+        local = sp.diags_array(totals[:, 0]) @ self._states.local[states]
+        return sp.hstack([sp.csr_array(shared), local], "csr")
+
+    def covered(self, states: Indices, probabilities: Matrix) -> Floats:
+        leaves = self._propensities.leaves[_of_entries(states, probabilities)]
+        return _row_sums(probabilities, self._propensities.covered[leaves, probabilities.indices])
+
+
+class TabularDesign(Design):
+    """An indicator of each pair of a state and an action, and the terms that need history."""
+
+    def __init__(self, states: EvaluationStates, steps: Steps, is_rich: bool) -> None:
+        assert states.cells is not None
+        self._states = states
+        self._cells = states.cells
+        self._n_actions = steps.n_actions
+        self._keys, pairs = unique_inverse(self._key(steps.rows, steps.actions))
+        self._is_known: Mask = np.ones(len(self._keys), bool)
+        if steps.discounts.max(initial=0) == 1:
+            self._is_known = self._lead_to_an_end(steps, pairs)
+
+        n_spare = (len(steps.rows) - len(self._keys)) // _ROWS_PER_RICH_TERM
+        terms = states.terms
+        self._past = [j for j in terms.of_history if is_rich or j < terms.n_lean][:n_spare]
+        self.size = len(self._keys) + len(self._past)
+        self.ridge = np.full(self.size, _VANISHING_RIDGE)
+        self.leverage = np.where(self._is_known, 1 / np.bincount(pairs), 0)[pairs]
+
+    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+        indicators = self._indicators(states, probabilities)
+        if not self._past:
+            return indicators
+        past = self._states.features[np.ix_(states, self._past)] * _row_sums(indicators)[:, None]
+        return sp.hstack([indicators, sp.csr_array(past)], "csr")
+
+    def covered(self, states: Indices, probabilities: Matrix) -> Floats:
+        return _row_sums(self._indicators(states, probabilities))
+
+    def _key(self, states: Indices, actions: Indices) -> Indices:
+        return self._cells[states].astype(np.int64) * self._n_actions + actions
+
+    def _indicators(self, states: Indices, probabilities: Matrix) -> Matrix:
+        keys = self._key(_of_entries(states, probabilities), probabilities.indices)
+        pairs = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        entries = probabilities.data * ((self._keys[pairs] == keys) & self._is_known[pairs])
+        return sp.csr_array((entries, pairs, probabilities.indptr), (len(states), len(self._keys)))
+
+    def _lead_to_an_end(self, steps: Steps, pairs: Indices) -> Mask:
+        """The pairs from which the rows show a way to an episode's end, or out of the table.
+
+        Without a discount no other has a value (Bertsekas and Tsitsiklis, 1991).
+        """
+        n_pairs = len(self._keys)
+        following = self._indicators(steps.following, steps.next_probabilities).tocoo()
+        stays = steps.discounts * _row_sums(following.tocsr()) > 1 - 1e-9
+        is_edge = following.data > 0
+        edges = following.col[is_edge], pairs[following.row[is_edge]]
+        backward = sp.csr_array((np.ones(len(edges[0])), edges), (n_pairs, n_pairs))
+        ends = np.unique(pairs[~stays])
+        distances = sp.csgraph.dijkstra(backward, indices=ends, unweighted=True, min_only=True)
+        return np.asarray(np.isfinite(distances))
+
+
+def _of_entries(states: Indices, probabilities: Matrix) -> Indices:
+    return np.repeat(states, np.diff(probabilities.indptr))
+
+
+def _row_sums(matrix: Matrix, kept: Mask | None = None) -> Floats:
+    """The sum of each row of a CSR matrix, over the stored entries that are `kept`."""
+    if kept is not None:
+        matrix = sp.csr_array((matrix.data * kept, matrix.indices, matrix.indptr), matrix.shape)
+    return dense(matrix @ np.ones(matrix.shape[1]))

@@ -1,0 +1,231 @@
+"""The off-policy evaluator: a policy's value on a lean dictionary, checked on a rich one.
+
+Where states recur, each gets a value of its own, unless that table lacks too much of what the
+policy would meet. The logged policy is measured first, and its values are the reference.
+"""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix
+from sparsetd.control.decision_data import DecisionData
+from sparsetd.control.evaluation import checks
+from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign
+from sparsetd.control.evaluation.measurement import Measurement
+from sparsetd.control.evaluation.propensities import Propensities
+from sparsetd.control.evaluation.states import EvaluationStates
+from sparsetd.control.evaluation.weighted_lstdq import Reference, WeightedLstdq
+from sparsetd.control.policy import Policy
+from sparsetd.control.unmarked_ends import unmarked_ends
+from sparsetd.inference.estimates import LinearizedEstimate
+from sparsetd.inference.policy_value import too_few_first_states
+from sparsetd.inference.sandwich import MIN_BLOCK_ROWS
+from sparsetd.statistics.groups import MIN_GROUPS
+
+_MIN_EFFECTIVE_CLUSTERS = 2
+"""Student's t needs a degree of freedom."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Some rows, and the policy that was learned without them."""
+
+    is_held_out: Mask
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    value: LinearizedEstimate
+    logged: LinearizedEstimate
+    """The logged policy's value from the same features, which shares their bias."""
+
+
+class Evaluator:
+    """Measures policies on some `rows`, by default all. Its features suit `policies`."""
+
+    def __init__(
+        self, data: DecisionData, policies: Sequence[Policy], rows: Indices | None = None
+    ) -> None:
+        self._data = data
+        self._rows = np.arange(data.n_rows) if rows is None else rows
+        self._initial = self._rows[data.is_initial[self._rows]]
+        self._states = EvaluationStates.of(data, policies)
+        self._propensities = Propensities.of(data, self._states)
+        self._logged = functools.cache(self._measure_logged)
+
+    def evaluate(self, policy: Policy, folds: Sequence[Fold] = ()) -> Evaluation:
+        """The value of `policy`. If it was learned on these rows, `folds` take out the luck."""
+        if not policy.chance_of_logged[self._rows].any():
+            return self._withheld(checks.NEVER_TAKEN, 0, is_table=self._states.cells is not None)
+        if self._states.cells is not None:
+            table = self._measure(policy, is_table=True)
+            logged_value = self._logged(True).estimate
+            gaps = checks.table_gaps(table, logged_value, table.error(self._data))
+            if gaps is None:
+                return self._checked(policy, folds, table, is_table=True)
+            if not self._states.generalises:
+                return self._withheld(gaps, table.support, is_table=True)
+        return self._checked(policy, folds, self._measure(policy, is_table=False), is_table=False)
+
+    def logged(self) -> LinearizedEstimate:
+        """The logged policy's value."""
+        return self._estimate(self._logged(self._states.cells is not None))
+
+    def _checked(
+        self, policy: Policy, folds: Sequence[Fold], lean: Measurement, *, is_table: bool
+    ) -> Evaluation:
+        rich = self._measure(policy, is_table=is_table, is_rich=True)
+        value = self._estimate(lean)
+        if os.environ.get("D"):
+            print(
+                "  table",
+                is_table,
+                "n",
+                self._states.terms.n_lean,
+                len(self._states.terms.means),
+                "ex %.2f %.2f" % (lean.extrapolation, rich.extrapolation),
+                "sup %.3f" % lean.support,
+                "v %.4g %.4g se %.3g %.3g"
+                % (
+                    lean.estimate,
+                    rich.estimate,
+                    value.error.standard_error,
+                    rich.error(self._data).standard_error,
+                ),
+                "dof %.0f" % value.error.dof,
+                "logged %.4g" % self._logged(is_table).estimate,
+            )
+        reason = (
+            checks.poor_support(lean)
+            or checks.extrapolation(lean)
+            or checks.extrapolation(rich)
+            or checks.disagreement(
+                lean.estimate, rich.estimate, value.error, rich.error(self._data)
+            )
+        )
+        if reason:
+            return self._withheld(reason, lean.support, is_table=is_table)
+
+        logged = self._logged(is_table)
+        # The interval reaches from each of these shifts of the estimate.
+        shifts = [0.0, rich.estimate - lean.estimate]
+        if is_table:
+            shifts.append(checks.fallback_loss(lean, logged.estimate))
+        if folds:
+            parts = [self._measure(fold.policy, is_table=is_table) for fold in folds]
+            held_out = Measurement.spliced(parts, [fold.is_held_out for fold in folds])
+            shifts.append(held_out.estimate - lean.estimate)
+            value = self._estimate(replace(held_out, estimate=lean.estimate + held_out.residual))
+        value = replace(
+            value, support=lean.support, margin_above=max(shifts), margin_below=-min(shifts)
+        )
+        return Evaluation(value, self._estimate(logged))
+
+    def _withheld(self, reason: str, support: float, *, is_table: bool) -> Evaluation:
+        value = LinearizedEstimate(reason=reason, support=support)
+        return Evaluation(value, self._estimate(self._logged(is_table)))
+
+    def _estimate(self, measurement: Measurement) -> LinearizedEstimate:
+        error = measurement.error(self._data)
+        reason = too_few_episodes_reason(self._data)
+        if reason is None and error.n_clusters < _MIN_EFFECTIVE_CLUSTERS:
+            reason = "There are too few episodes to tell how the value would vary."
+        return LinearizedEstimate(measurement.estimate, error, reason, support=1.0)
+
+    def _measure_logged(self, is_table: bool) -> Measurement:
+        """LSTD on the states alone, with the best constant value as the reference."""
+        data = self._data
+        n_rows = len(self._rows)
+        steps = self._steps(self._rows, np.zeros(n_rows, np.intp), _only_action(n_rows))
+        level = np.full(data.n_rows, data.problem.constant_value)
+        design = self._design(steps, is_table=is_table, is_rich=False)
+        first = _only_action(len(self._initial))
+        return self._solve(design, steps, np.ones(n_rows), Reference(level, level), first)
+
+    def _measure(self, policy: Policy, *, is_table: bool, is_rich: bool = False) -> Measurement:
+        data = self._data
+        logged = self._logged(is_table)
+        reference = Reference(np.zeros(data.n_rows), np.zeros(data.n_rows))
+        reference.values[self._rows] = logged.q
+        reference.next_values[self._rows] = logged.next_values
+
+        rows = self._rows[policy.chance_of_logged[self._rows] > 0]
+        points = policy.points
+        steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])
+        ratios = policy.chance_of_logged[rows] / self._propensities.of_rows[rows]
+        design = self._design(steps, is_table=is_table, is_rich=is_rich)
+        first = policy.probabilities[points.current[self._initial]]
+        return self._solve(design, steps, ratios, reference, first)
+
+    def _steps(self, rows: Indices, actions: Indices, next_probabilities: Matrix) -> Steps:
+        return Steps(
+            rows=rows,
+            actions=actions,
+            following=self._states.following[rows],
+            discounts=self._discounts[rows],
+            next_probabilities=next_probabilities,
+            n_actions=next_probabilities.shape[1],
+        )
+
+    @functools.cached_property
+    def _discounts(self) -> Floats:
+        data = self._data
+        ends = data.terminated
+        cells = self._states.cells
+        if cells is not None:
+            next_cells = cells[self._states.following]
+            ends = ends | unmarked_ends(data, cells[: data.n_rows], next_cells)[next_cells]
+        return np.where(ends, 0, data.gamma)
+
+    def _design(self, steps: Steps, *, is_table: bool, is_rich: bool) -> Design:
+        if is_table:
+            return TabularDesign(self._states, steps, is_rich)
+        return SharedDesign(self._states, self._propensities, steps, is_rich)
+
+    def _solve(
+        self, design: Design, steps: Steps, ratios: Floats, reference: Reference, first: Matrix
+    ) -> Measurement:
+        """`first` is π at the initial states."""
+        with np.errstate(all="ignore"):  # A singular system shows in the size of its weights.
+            solution = WeightedLstdq(design, steps, ratios).solve(
+                self._data.rewards, reference, self._initial, first
+            )
+        arrivals = np.maximum(solution.weights, 0) * steps.discounts
+        exits = arrivals @ (1 - design.covered(steps.following, steps.next_probabilities))
+        exits += np.mean(1 - design.covered(self._initial, first))
+
+        def spread(values: Floats, rows: Indices = steps.rows) -> Floats:
+            of_all = np.zeros(self._data.n_rows)
+            of_all[rows] = values
+            return of_all[self._rows]
+
+        return Measurement(
+            rows=self._rows,
+            weights=spread(solution.weights),
+            td_errors=spread(solution.td_errors),
+            leverage=spread(design.leverage),
+            q=spread(solution.q),
+            next_values=spread(solution.next_values),
+            initial_values=spread(solution.initial_values, self._initial),
+            estimate=float(solution.initial_values.mean()),
+            exits=max(float(exits), 0),
+            n_decisions=1 + float(arrivals.sum()),
+        )
+
+
+def too_few_episodes_reason(data: DecisionData) -> str | None:
+    """Why the dataset cannot be split into independent clusters; None if it can."""
+    statistics = data.problem.statistics
+    if statistics.grouping.block and statistics.n < MIN_BLOCK_ROWS:
+        return f"It takes {MIN_GROUPS} episodes of like length, or {MIN_BLOCK_ROWS} rows."
+    return too_few_first_states(statistics)
+
+
+def _only_action(n_states: int) -> Matrix:
+    return sp.csr_array(np.ones((n_states, 1)))

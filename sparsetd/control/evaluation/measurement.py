@@ -1,0 +1,77 @@
+"""One policy's value on one design, with the terms of its error and where the policy would lead."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, Indices, Mask, reciprocal
+from sparsetd.control.decision_data import DecisionData
+from sparsetd.inference.delta_method import ClusterTotals, effective_count, weighted_cluster_count
+from sparsetd.inference.estimates import SamplingError
+
+_ROW_FIELDS = ("weights", "td_errors", "leverage", "q", "initial_values")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Each array has an entry for each of `rows`, which is 0 where the policy would act otherwise."""
+
+    rows: Indices
+    weights: Floats
+    """h, the row's weight in the estimate."""
+    td_errors: Floats
+    leverage: Floats
+    q: Floats
+    next_values: Floats
+    initial_values: Floats
+    """V, where the row is an initial one."""
+    estimate: float
+    exits: float
+    """The discounted number of an episode's decisions that take an action which the data lacks."""
+    n_decisions: float
+    """That of all its decisions."""
+
+    @property
+    def support(self) -> float:
+        return float(np.clip(1 - self.exits / self.n_decisions, 0, 1))
+
+    @property
+    def extrapolation(self) -> float:
+        """Σ|h|/Σh, which is 1 if the estimate is an average of rows and not a difference."""
+        total = float(self.weights.sum())
+        return float(np.abs(self.weights).sum()) / total if total > 0 else math.inf
+
+    def error(self, data: DecisionData) -> SamplingError:
+        is_initial = data.is_initial[self.rows]
+        totals = ClusterTotals.of_rows(
+            data.clusters[self.rows],
+            importance_weights=self.weights,
+            td_errors=self.td_errors,
+            leverage=self.leverage,
+            fitted=self.q,
+            rewards=data.rewards[self.rows],
+            is_initial=is_initial,
+            initial_values=self.initial_values[is_initial],
+        )
+        n_clusters = min(
+            effective_count(totals.row_shares), weighted_cluster_count(totals.squared_weights)
+        )
+        return SamplingError.of(totals.influence, n_clusters, totals.unseen_error)
+
+    @property
+    def residual(self) -> float:
+        """Σ h·δ, with each δ as if its row had been left out of the fit (Allen, 1974)."""
+        return float(self.weights @ (self.td_errors * reciprocal(1 - self.leverage)))
+
+    @classmethod
+    def spliced(cls, parts: Sequence[Measurement], folds: Sequence[Mask]) -> Measurement:
+        """The rows of each fold from its own part, with the mean of the parts' estimates."""
+        arrays = {
+            name: np.select(list(folds), [getattr(part, name) for part in parts])
+            for name in _ROW_FIELDS
+        }
+        shares = [np.mean(fold) for fold in folds]
+        estimate = float(np.average([part.estimate for part in parts], weights=shares))
+        return replace(parts[0], **arrays, estimate=estimate)

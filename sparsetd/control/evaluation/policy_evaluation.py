@@ -1,0 +1,112 @@
+"""Which estimator, on which rows, gives the value of a policy and of its baseline.
+
+The logged policy is evaluated on-policy, as a fit of state values does it: from its returns, with
+Kaplan–Meier weights where episodes are cut off. Any other goes to the off-policy evaluator.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd._utils.arrays import Indices
+from sparsetd.control.decision_data import DecisionData
+from sparsetd.control.evaluation.comparison import PolicyEstimates
+from sparsetd.control.evaluation.evaluator import Evaluation, Evaluator, Fold
+from sparsetd.control.evaluation.held_out import unseen_rows
+from sparsetd.control.policy import Policy
+from sparsetd.errors import FitError
+from sparsetd.estimation.problem import Problem
+from sparsetd.inference.estimates import LinearizedEstimate
+from sparsetd.inference.monte_carlo import monte_carlo_estimate
+from sparsetd.inference.policy_value import has_complete_episodes, logged_policy_value
+from sparsetd.inference.sandwich import SandwichEstimator
+from sparsetd.predict.provenance import Provenance
+from sparsetd.selection.tuning import tune
+from sparsetd.statistics.groups import MIN_GROUPS
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One side of a comparison."""
+
+    policy: Policy | None
+    """None is the logged policy."""
+    provenance: Provenance | None = None
+    """That of the model whose recommendations the policy follows, if there is one."""
+    folds: Sequence[Fold] = ()
+    """For a policy that was just learned, those that were learned without each fold."""
+    reason: str | None = None
+    """Why it cannot be measured."""
+
+    def is_logged(self, data: DecisionData) -> bool:
+        """Whether it is the logged policy, as any is that keeps to a dataset's only action."""
+        if self.policy is None:
+            return True
+        return data.n_actions == 1 and not self.policy.missing_probability.any()
+
+
+class PolicyEvaluation:
+    """The estimates of some contenders, from the rows that no model among them was learned on.
+
+    On different rows, a drift between batches would pass for a difference between the policies.
+    """
+
+    def __init__(self, problem: Problem, data: DecisionData, sides: Sequence[Contender]) -> None:
+        """`problem` has the user's own options, and not the defaults that a fit of Q adds."""
+        self._problem = problem
+        self._data = data
+        self._policies = [side.policy for side in sides if side.policy]
+        self._sources = {id(side.provenance): unseen_rows(data, side.provenance) for side in sides}
+        self._rows: Indices = np.arange(data.n_rows)
+        for source in self._sources.values():
+            if isinstance(source, np.ndarray) and data.is_initial[source].any():
+                self._rows = min(self._rows, source, key=len)
+
+    def pair(self, policy: Contender, baseline: Contender) -> tuple[PolicyEstimates, ...]:
+        sides = [policy] if baseline is policy else [policy, baseline]
+        evaluations = [None if side.is_logged(self._data) else self.of(side) for side in sides]
+        logged = next((each.logged for each in evaluations if each), LinearizedEstimate())
+        estimates = [
+            PolicyEstimates(each.value)
+            if each
+            else PolicyEstimates(logged, self._on_policy(logged))
+            for each in evaluations
+        ]
+        return estimates[0], estimates[-1]
+
+    def of(self, side: Contender) -> Evaluation:
+        """The off-policy evaluation of a side that is not the logged policy."""
+        assert side.policy is not None
+        source = self._sources.get(id(side.provenance))
+        if side.reason:
+            source = LinearizedEstimate(reason=side.reason)
+        if isinstance(source, np.ndarray) and not self._data.is_initial[source].any():
+            source = LinearizedEstimate(reason="No episode begins in the later rows; add some.")
+        if isinstance(source, LinearizedEstimate):
+            return Evaluation(source, self.evaluator.logged())
+        return self.evaluator.evaluate(side.policy, side.folds)
+
+    @functools.cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self._data, self._policies, self._rows)
+
+    def _on_policy(self, by_lstdq: LinearizedEstimate) -> LinearizedEstimate | None:
+        """The logged policy's value from its returns; None if only `by_lstdq` can give it."""
+        if len(self._rows) == self._data.n_rows:
+            return self._state_value_estimate
+        first_rows = self._rows[self._data.is_initial[self._rows]]
+        if len(first_rows) < MIN_GROUPS or not has_complete_episodes(self._problem.statistics):
+            return None if by_lstdq.estimate is not None else self.evaluator.logged()
+        episodes = np.concatenate([batch.episodes.number for batch in self._problem.batches])
+        return monte_carlo_estimate(self._problem, episodes[first_rows])
+
+    @functools.cached_property
+    def _state_value_estimate(self) -> LinearizedEstimate:
+        """The logged policy's value as a fit without a policy reports it."""
+        weights = functools.cache(lambda: tune(self._problem, lambda _: None).estimate.weights)
+        try:
+            return logged_policy_value(SandwichEstimator(self._problem), weights)
+        except FitError as error:
+            return LinearizedEstimate(reason=str(error))

@@ -1,0 +1,144 @@
+"""LSTDQ on the rows that a policy agrees with, weighted by ρ = π(a | s)/μ(a | s).
+
+Q is a correction to reference values V₀, whose TD errors are δ₀:
+
+    Q(s, a) = V₀(s) + x(s, a)·w        A = Σ ρ·x·(x − γx′)ᵀ        A·w = Σ ρ·x·δ₀
+
+So V₀ stands in wherever the rows say nothing. The estimate is the mean of V over the initial
+states, whose mean features are m. Row i enters it with the weight h_i = ρ_i·x_iᵀA⁻ᵀm, which
+estimates how often the policy would meet that row, discounted. The estimate is right if either Q or
+h/ρ lies in the span of the features (Uehara, Huang and Jiang, 2020).
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal, row_slices
+from sparsetd.control.evaluation.designs import Design, Steps
+from sparsetd.systems.iterative import IterativeSolver
+
+_MAX_DENSE_SIZE = 500
+"""A sparse system with more unknowns is solved by iteration."""
+
+_TILE_ENTRIES = 1 << 21
+_SPARSE_ROW_ENTRIES = 32
+
+
+@dataclass(frozen=True)
+class Reference:
+    """V₀ at each row's state, and at its next state."""
+
+    values: Floats
+    next_values: Floats
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Each array but the last has an entry for each of the steps."""
+
+    weights: Floats
+    """h."""
+    td_errors: Floats
+    q: Floats
+    next_values: Floats
+    initial_values: Floats
+    """V at each initial state."""
+
+
+class WeightedLstdq:
+    def __init__(self, design: Design, steps: Steps, ratios: Floats) -> None:
+        """`ratios` are the steps' ρ."""
+        self._design = design
+        self._steps = steps
+        self._ratios = ratios / ratios.mean()
+
+    def solve(
+        self, rewards: Floats, reference: Reference, initial: Indices, probabilities: Matrix
+    ) -> Solution:
+        """`rewards` and `reference` cover all rows. `probabilities` are π at the `initial` ones."""
+        steps = self._steps
+        values = reference.values[steps.rows]
+        next_values = reference.next_values[steps.rows]
+        errors = rewards[steps.rows] + steps.discounts * next_values - values
+        matrix: Matrix = 0
+        b = np.zeros(self._design.size)
+        for span, features, next_features in self._tiles():
+            weighted = _scaled(features, self._ratios[span]).T
+            matrix = matrix + weighted @ (features - _scaled(next_features, steps.discounts[span]))
+            b += weighted @ errors[span]
+
+        first = self._design.features(initial, probabilities)
+        solve, solve_adjoint = _solvers(matrix, self._design.ridge)
+        w = solve(b)
+        u = solve_adjoint(np.full(len(initial), 1 / len(initial)) @ first)
+
+        weights, q_corrections, next_corrections = np.empty((3, len(steps.rows)))
+        for span, features, next_features in self._tiles():
+            weights[span] = self._ratios[span] * (features @ u)
+            q_corrections[span] = features @ w
+            next_corrections[span] = next_features @ w
+        return Solution(
+            weights=weights,
+            td_errors=errors + steps.discounts * next_corrections - q_corrections,
+            q=values + q_corrections,
+            next_values=next_values + next_corrections,
+            initial_values=reference.values[initial] + first @ w,
+        )
+
+    def _tiles(self) -> Iterator[tuple[slice, Matrix, Matrix]]:
+        """x and x′ of some steps at a time."""
+        size = self._design.size
+        width = _SPARSE_ROW_ENTRIES if size > _MAX_DENSE_SIZE else size
+        spans = list(row_slices(len(self._steps.rows), width, _TILE_ENTRIES))
+        return iter([self._only_tile]) if len(spans) == 1 else map(self._tile, spans)
+
+    @functools.cached_property
+    def _only_tile(self) -> tuple[slice, Matrix, Matrix]:
+        return self._tile(slice(None))
+
+    def _tile(self, span: slice) -> tuple[slice, Matrix, Matrix]:
+        steps = self._steps
+        actions = steps.actions[span]
+        entries = np.ones(len(actions)), actions, np.arange(len(actions) + 1)
+        taken = sp.csr_array(entries, (len(actions), steps.n_actions))
+        return (
+            span,
+            self._design.features(steps.rows[span], taken),
+            self._design.features(steps.following[span], steps.next_probabilities[span]),
+        )
+
+
+def _scaled(rows: Matrix, factors: Floats) -> Matrix:
+    return sp.diags_array(factors) @ rows if sp.issparse(rows) else rows * factors[:, None]
+
+
+def _solvers(matrix: Matrix, ridge: Floats) -> tuple[Callable[[Floats], Floats], ...]:
+    """Those of A and of Aᵀ, by two steps of iterated Tikhonov regularisation.
+
+    The second step takes back most of the ridge's bias, except where the ridge alone sets a weight.
+    """
+    if sp.issparse(matrix) and len(ridge) > _MAX_DENSE_SIZE:
+        scale = np.sqrt(reciprocal(np.abs(matrix.diagonal()) + ridge))
+        scaled = sp.diags_array(scale) @ matrix @ sp.diags_array(scale)
+        solvers = [
+            IterativeSolver([sp.csr_array(each)], ridge * scale**2) for each in (scaled, scaled.T)
+        ]
+
+        def solve_once(rhs: Floats, adjoint: int) -> Floats:
+            return scale * solvers[adjoint].solve_fully(scale * rhs)
+    else:
+        factor = la.lu_factor(dense(matrix) + np.diag(ridge), check_finite=False)
+
+        def solve_once(rhs: Floats, adjoint: int) -> Floats:
+            return dense(la.lu_solve(factor, rhs, adjoint, check_finite=False))
+
+    def solve(adjoint: int, rhs: Floats) -> Floats:
+        x = solve_once(rhs, adjoint)
+        return x + solve_once(ridge * x, adjoint)
+
+    return functools.partial(solve, 0), functools.partial(solve, 1)

@@ -1,0 +1,156 @@
+"""What a search for terms starts from: the sample, its variables, and the factors to choose among."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats
+from sparsetd.bases.history import Summary, summarise
+from sparsetd.bases.terms import Score, Term
+from sparsetd.dictionary.labels import with_labels
+from sparsetd.dictionary.returns import Returns
+from sparsetd.dictionary.sample import Sample
+from sparsetd.dictionary.scores import find_scores
+from sparsetd.dictionary.search import Target, TermSearch
+from sparsetd.dictionary.summaries import propose_summaries
+from sparsetd.dictionary.tables import FactorTable, factor_tables
+from sparsetd.dictionary.tiers import Tiers
+
+MAX_CURVED_COLUMNS = 24
+MAX_TERMS = 60
+MIN_ROWS_PER_TERM = 30
+_MAX_DEGREE = 3
+_TRACES = (0.8, 0.0)
+"""The search alternates between λ-returns, which show the shape of what is missing, and one-step
+targets, which have the least noise."""
+
+type Targets = Sequence[Callable[[list[Term]], Target]]
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that the dictionary depends on besides the rows."""
+
+    gamma: float
+    horizon: int | None
+    equivalent_gamma: float
+    step: bool
+    """Whether the number of earlier rows may be used."""
+    history: bool
+    """Whether summaries of earlier rows may be used."""
+    column_history: bool
+    """Whether those may include the past of the columns, besides that of rewards and actions."""
+    actions: Sequence[str]
+    """The labels of the dataset's codes."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    sample: Sample
+    columns: list[int]
+    """The inputs, by their promise."""
+    base: list[Term]
+    """The linear basis, or as much of it as the rows can bear."""
+    summaries: list[Summary]
+    without_history: list[str]
+    """The names of what changes, but has no summaries."""
+    history: Floats
+    """The summaries before each row."""
+    returns: Returns
+    traces: Sequence[float]
+    tiers: Tiers
+    scores: list[Score]
+
+    @classmethod
+    def of(cls, sample: Sample, question: Question) -> Candidates:
+        gamma = question.equivalent_gamma
+        traces = _TRACES if sample.are_linked and gamma else (0.0,)
+        sample, columns = _screened(sample, gamma, traces[0])
+        summaries: list[Summary] = []
+        without_history: list[str] = []
+        if question.history and sample.are_linked:
+            with_past = columns if question.column_history else []
+            summaries, without_history = propose_summaries(sample, with_past, question.actions)
+        elif question.step and sample.are_linked:
+            summaries = [Summary(statistic="step")]
+        before, after = summarise(summaries, sample.rows, sample.inputs, question.actions)
+        returns = Returns(sample.rows, *sample.variables(before, after), gamma)
+        tiers = Tiers.of(sample, columns[:MAX_CURVED_COLUMNS], summaries, returns.states)
+        return cls(
+            sample=sample,
+            columns=columns,
+            base=sample.linear_terms(columns),
+            summaries=summaries,
+            without_history=without_history,
+            history=before,
+            returns=returns,
+            traces=traces,
+            tiers=tiers,
+            scores=_append_scores(sample, summaries, returns, tiers),
+        )
+
+    @functools.cached_property
+    def score_terms(self) -> list[Term]:
+        return self.tiers.score_terms(self.scores, self.returns.states)
+
+    @functools.cached_property
+    def tables(self) -> list[FactorTable]:
+        states = self.returns.states
+        tiers = self.tiers.with_scores(self.scores, states)
+        return factor_tables(tiers, states, self.sample.cluster_starts)
+
+    @property
+    def value_targets(self) -> Targets:
+        """Those that show what the logged policy's values need."""
+        return [functools.partial(self.returns.target, trace=trace) for trace in self.traces]
+
+    def search(self, stages: Sequence[Targets]) -> list[Term]:
+        """The terms that each stage's targets need, beyond the base and those found before."""
+        max_terms = min(MAX_TERMS, len(self.sample.rows) // MIN_ROWS_PER_TERM)
+        found: list[Term] = []
+        for targets in stages:
+            search = TermSearch(
+                [*self.base, *self.score_terms, *found],
+                max_terms=max_terms - len(found),
+                max_degree=_MAX_DEGREE,
+            )
+            search.grow(self.tables, targets)
+            found += search.terms
+        return found
+
+
+def _screened(sample: Sample, gamma: float, trace: float) -> tuple[Sample, list[int]]:
+    """The sample with its labels found, and its inputs by their promise."""
+    no_history = np.empty((len(sample.rows), 0))
+    returns = Returns(sample.rows, *sample.variables(no_history, no_history), gamma)
+    plain_returns = returns.target([], trace).values
+    columns = sample.by_promise(plain_returns)
+    base = sample.linear_terms(columns)
+    inputs = with_labels(sample, base, lambda: returns.target(base, trace).values)
+    if inputs.used == sample.inputs.used:
+        return sample, columns
+    sample = Sample(sample.rows, inputs)
+    return sample, sample.by_promise(plain_returns)
+
+
+def _append_scores(
+    sample: Sample, summaries: Sequence[Summary], returns: Returns, tiers: Tiers
+) -> list[Score]:
+    """Fit the scores, and append them to the variables of `returns`."""
+    names = [column.name for column in sample.inputs.used]
+    names += ["step" if summary.statistic == "step" else "history" for summary in summaries]
+    tables = functools.cache(
+        lambda: factor_tables(
+            [tiers.own, tiers.step, tiers.history],
+            returns.states,
+            sample.cluster_starts,
+            additive=tiers.plain,
+        )
+    )
+    scores = list(find_scores(tables, returns.states, sample.rows, names))
+    for score in scores:
+        for variables in returns.states, returns.next_states:
+            variables.append(score.values(variables))
+    return scores
