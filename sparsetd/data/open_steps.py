@@ -13,7 +13,7 @@ from sparsetd.data.batches import batch_metadata
 from sparsetd.data.episodes import Episodes, shared_ids
 from sparsetd.data.layout import Reading
 from sparsetd.data.renumbering import id_order
-from sparsetd.data.transitions import Decisions, Transitions
+from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank
 
 
 def count_open_steps(earlier: Sequence[Transitions], batch: Transitions) -> tuple[int, int]:
@@ -52,26 +52,33 @@ def open_steps(batches: Sequence[Transitions], with_action: bool) -> Transitions
         states = batches[index].phi.states[last_steps.states[picks]]
         ids = last_steps.ids[picks] if len(last_steps.ids) else np.full(len(picks), "")
         numbers, steps = _episodes(metadata, index, picks)
-        parts.append(
-            (ids, states, last_steps.rewards[picks], last_steps.actions[picks], numbers, steps)
-        )
+        rewards = last_steps.rewards[picks]
+        actions = last_steps.actions[picks]
+        propensities = last_steps.propensities_or_blanks()[picks]
+        parts.append((ids, states, rewards, actions, propensities, numbers, steps))
     if not sum(len(part[0]) for part in parts):
         return None
     ids, *columns = map(np.concatenate, zip(*parts, strict=True))
     # One batch has them in the order of their ids, and so must several.
     order = id_order(ids) if len(parts) > 1 else slice(None)
-    ids, states, rewards, actions, numbers, steps = (column[order] for column in (ids, *columns))
+    ids = ids[order]
+    states, rewards, actions, propensities, numbers, steps = (column[order] for column in columns)
     starts = np.flatnonzero(numbers < 0)
     total = metadata[-1].episodes.total + len(starts)
     numbers[starts] = np.arange(total - len(starts), total)
     n = len(rewards)
+    decisions = Decisions(
+        actions=actions,
+        next_actions=np.full(n, -1, np.int32),
+        propensities=unless_all_blank(propensities),
+    )
     return Transitions(
         phi=states,
         phi_next=np.full(states.shape, np.nan),
         rewards=rewards,
         terminated=np.zeros(n, bool),
         episodes=Episodes(numbers, steps, starts, np.arange(n), ids, total),
-        decisions=Decisions(actions, np.full(n, -1, np.int32)) if metadata[-1].decisions else None,
+        decisions=decisions if metadata[-1].decisions else None,
     )
 
 

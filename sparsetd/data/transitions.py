@@ -32,6 +32,8 @@ class Decisions:
     allowed: Mask | None = None
     """Which actions each state allowed, a column for each code known then. None allows all."""
     next_allowed: Mask | None = None
+    propensities: Floats | None = None
+    """The logged chance of each row's action; NaN where it is not known, and None if none is."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,22 @@ class LastSteps:
     terminated: Mask
     whole: Mask
     """Whether the step was observed to its end, and not cut short by `until`."""
+    propensities: Floats | None = None
+    """As in `Decisions`."""
 
     @property
     def is_open(self) -> Mask:
         """The steps that paid a known reward and did not end their episode."""
         return np.asarray(self.whole & ~self.terminated & ~np.isnan(self.rewards))
+
+    def propensities_or_blanks(self) -> Floats:
+        """The propensity of each step, with NaN for all if none is known."""
+        return np.full(len(self.times), np.nan) if self.propensities is None else self.propensities
+
+
+def unless_all_blank(propensities: Floats) -> Floats | None:
+    """Propensities as a batch holds them: None if all are NaN."""
+    return None if np.isnan(propensities).all() else propensities
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,7 @@ def _find_resumed(
         last_steps = batch_metadata(earlier, index).last_steps
         if last_steps is None or not len(last_steps.ids):
             continue
+        last_steps = replace(last_steps, propensities=last_steps.propensities_or_blanks())
         is_latest = ~np.isin(last_steps.ids, seen_ids)
         goes_on = np.isin(last_steps.ids, ids)
         if resume_all:

@@ -39,6 +39,7 @@ def batch_to_arrays(batch: Transitions) -> dict[str, Array]:
             "decision_next_actions": decisions.next_actions,
             "decision_allowed": decisions.allowed,
             "decision_next_allowed": decisions.next_allowed,
+            "decision_propensities": decisions.propensities,
         }
     last_steps = batch.last_steps
     if last_steps:
@@ -51,6 +52,7 @@ def batch_to_arrays(batch: Transitions) -> dict[str, Array]:
             "tail_actions": last_steps.actions,
             "tail_terminated": last_steps.terminated,
             "tail_whole": last_steps.whole,
+            "tail_propensities": last_steps.propensities,
         }
     return {name: np.asarray(array) for name, array in arrays.items() if array is not None}
 
@@ -105,6 +107,7 @@ def _read_decisions(arrays: Mapping[str, Array]) -> Decisions:
         next_actions=arrays["decision_next_actions"],
         allowed=arrays.get("decision_allowed"),
         next_allowed=arrays.get("decision_next_allowed"),
+        propensities=arrays.get("decision_propensities"),
     )
 
 
@@ -119,4 +122,5 @@ def _read_last_steps(arrays: Mapping[str, Array]) -> LastSteps:
         terminated=arrays["tail_terminated"],
         # Release 0.2.0 did not record it. `Reading.lost_last_steps` says whether it held.
         whole=arrays.get("tail_whole", np.ones(len(arrays["tail_times"]), bool)),
+        propensities=arrays.get("tail_propensities"),
     )
