@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 
 import sparsetd
+from sparsetd.data.propensities import chances_of_taken
 from sparsetd_storage.store import Store
 
 ROOT = Path(__file__).parents[1]
@@ -108,6 +109,16 @@ def unpaired_columns(client):
 def continuous_action(client):
     log = subscriptions(lifetimes=[3] * 400)
     return client.upload(log.assign(action=np.linspace(0, 1, len(log)))).diagnostics
+
+
+@case
+def propensity_converted(client):
+    return chances_of_taken(np.tile([1, 1, 1, 1, 0], 100), np.full(500, 0.8), ["no", "yes"])[1]
+
+
+@case
+def implausible_propensities(client):
+    return chances_of_taken(np.tile([1, 0], 250), np.full(500, 0.1), ["no", "yes"])[1]
 
 
 @case

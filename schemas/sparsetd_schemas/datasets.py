@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, computed_field
+from pydantic import Field, StrictFloat, computed_field
 
 from sparsetd import Diagnostic
 from sparsetd.data import layout
@@ -50,6 +50,11 @@ class JsonUpload(Labels):
     actions: LabelList | None = Field(None, description="The label of what was done in each row.")
     next_actions: Annotated[list[Label | None], Field(fail_fast=True)] | None = Field(
         None, description="What was done next. By default the action of the episode's next row."
+    )
+    propensities: Annotated[list[StrictFloat | None], Field(fail_fast=True)] | None = Field(
+        None,
+        description="The logged chance of each row's action, above 0 and at most 1; null where it "
+        "is not known.",
     )
     allowed_actions: Masks | None = Field(None, description="A column for each label, sorted.")
     next_allowed_actions: Masks | None = None

@@ -139,6 +139,8 @@ def _array_without_objects(name: str, value: Any) -> Array:
         array = checks.exact_labels(name, value) if name == "episode" else np.asarray(value)
     except ValueError:
         raise InputError(f"{name} has rows of different lengths; make them alike.") from None
+    if name == "propensities" and array.ndim:  # Checked whole, so that an error has the right row.
+        return checks.chance_column(name, array, len(array))
     if array.dtype.kind not in "OT":
         return array
     if name in ("rewards", "terminated"):

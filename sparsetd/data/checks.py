@@ -19,6 +19,11 @@ SMALLEST_SCALE = 1e-100
 
 MAX_FEATURES = 2_000_000
 
+CHANCE_RULE = "a propensity is the chance of the action that was taken, so above 0 and at most 1"
+
+_LARGEST_CHANCE = 1 + 1e-6
+"""A chance that was summed in float32 may pass 1 by rounding."""
+
 _SURROGATES = range(0xD800, 0xE000)
 
 
@@ -51,6 +56,40 @@ def number_column(field: str, value: Any, n: int) -> Floats:
     column = _one_per_row(field, _real_array(field, value), n).astype(float, copy=False)
     _require_finite(field, column)
     return column
+
+
+def chance_column(field: str, value: Any, n: int) -> Floats:
+    """One number in (0, 1] for each of `n` rows, or NaN for a blank."""
+    column = _one_per_row(field, _rectangular_array(field, value), n)
+    if column.dtype.kind in "OSTU":
+        for row, cell in enumerate(column.tolist()):
+            if isinstance(cell, str | bytes) and not _spells_float(cell):
+                raise InputError(
+                    f"{field} row {row} is {quoted(cell)}; send a number such as 0.8, or null or "
+                    "NaN if it is not known."
+                )
+    chances = _real_array(field, column).astype(float)
+    invalid_rows = np.flatnonzero(invalid_chances(chances))
+    if len(invalid_rows):
+        row = int(invalid_rows[0])
+        raise InputError(
+            f"{field} row {row} is {chances[row]:.8g}; {CHANCE_RULE}. Correct it, or send null or "
+            "NaN if it is not known."
+        )
+    return np.minimum(chances, 1.0)
+
+
+def invalid_chances(numbers: Floats) -> Mask:
+    """Which numbers cannot be the chance of something that happened. NaN passes."""
+    return np.asarray((numbers <= 0) | (numbers > _LARGEST_CHANCE))
+
+
+def _spells_float(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def flag_column(field: str, value: Any, n: int) -> Mask:

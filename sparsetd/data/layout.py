@@ -17,6 +17,7 @@ Role = Literal[
     "reward",
     "action",
     "next_action",
+    "propensity",
     "terminated",
     "truncated",
     "until",

@@ -1,4 +1,4 @@
-"""The actions of an upload, and its masks of allowed actions, as codes."""
+"""The actions of an upload as codes, with their propensities and the masks of allowed actions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +9,11 @@ from sparsetd._utils.arrays import Indices, Mask
 from sparsetd.data import checks
 from sparsetd.data.action_masks import action_mask, mask_columns
 from sparsetd.data.labels import MAX_ACTIONS, Codebook
-from sparsetd.data.transitions import Decisions
+from sparsetd.data.transitions import Decisions, unless_all_blank
 from sparsetd.errors import InputError
 
 _MASK_FIELDS = ("allowed_actions", "next_allowed_actions")
-DECISION_FIELDS = ("actions", "next_actions", *_MASK_FIELDS)
+DECISION_FIELDS = ("actions", "next_actions", "propensities", *_MASK_FIELDS)
 
 
 def read_decisions(fields: Mapping[str, Any], n: int, codebook: Codebook) -> Decisions | None:
@@ -40,11 +40,16 @@ def read_decisions(fields: Mapping[str, Any], n: int, codebook: Codebook) -> Dec
     masks = _masks_by_code(fields, n, declared_codes, codebook)
     if "allowed_actions" in masks:
         _require_allowed(actions, masks["allowed_actions"], codebook)
+    propensities = None
+    if "propensities" in fields:
+        chances = checks.chance_column("propensities", fields["propensities"], n)
+        propensities = unless_all_blank(chances)
     return Decisions(
         actions=actions,
         next_actions=next_actions,
         allowed=masks.get("allowed_actions"),
         next_allowed=masks.get("next_allowed_actions"),
+        propensities=propensities,
     )
 
 

@@ -57,6 +57,9 @@ def fit(
         str | None, _table_option("A column, or a number to pay at each step.")
     ] = None,
     action: Annotated[str | None, _table_option("The column of actions.")] = None,
+    propensity: Annotated[
+        str | None, _table_option("The column with the chance of the action taken, or none.")
+    ] = None,
     terminated: Annotated[
         str | None, _table_option("COLUMN or COLUMN:VALUE: nothing follows.")
     ] = None,

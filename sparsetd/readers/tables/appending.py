@@ -136,6 +136,7 @@ def _as_steps(last_steps: LastSteps, episodes: Indices, n_states: int, has_times
         latest_index=state_index + 1,
         reward=last_steps.rewards,
         action=last_steps.actions,
+        propensity=last_steps.propensities_or_blanks(),
         row_number=np.full(n, -1, np.int32),
         n_rows=np.zeros(n, np.int32),
     )

@@ -36,6 +36,11 @@ class TableOptions(Options):
     time: Text | None = Field(None, description="Numbers or dates; `none` for the rows' order.")
     reward: Text | None = Field(None, description="A column, or a number to pay at every step.")
     action: Text | None = Field(None, description="The column of action labels.")
+    propensity: Text | None = Field(
+        None,
+        description="The column with the logged chance of the action that was taken, above 0 and "
+        "at most 1. It is never a feature; `none` makes a column of this name one.",
+    )
     terminated: Text | None = Field(
         None,
         description="True where nothing follows. `status:2` reads a value on each episode's "

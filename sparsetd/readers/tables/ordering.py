@@ -6,7 +6,12 @@ from sparsetd._utils.arrays import Array, Indices, Mask
 from sparsetd.data.layout import Reading, Role
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.role_columns import read_endings, read_episodes, read_rewards
+from sparsetd.readers.tables.role_columns import (
+    read_endings,
+    read_episodes,
+    read_propensities,
+    read_rewards,
+)
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
 from sparsetd.readers.tables.steps import Log, Steps, last_true_index
@@ -37,6 +42,7 @@ def order_steps(
         latest_index=row_index,
         reward=read_rewards(scan, roles),
         action=actions,
+        propensity=read_propensities(scan, actions),
         row_number=scan.row_numbers,
         n_rows=np.ones(scan.n_rows, np.int32),
     )

@@ -65,6 +65,8 @@ def read_like(table: Any, layout: Layout, options: dict[str, Any]) -> Data:
         )
     columns = layout.columns or []
     inherited["categorical"] = [column.name for column in columns if column.kind == "category"]
+    # A prediction needs no propensities, and a model may have a feature that is named like them.
+    inherited["propensity"] = "none"
     return read_table(table, **inherited | options)
 
 

@@ -1,7 +1,8 @@
 """Unevenly timed rows as one step for each period.
 
 The rewards in a period add up. A *silent* period, which has no row, pays 0. Measurements and
-actions are filled in by last observation carried forward.
+actions are filled in by last observation carried forward. A propensity is not: it is the chance of
+one decision, so only a period that has just that decision keeps it.
 """
 
 from dataclasses import replace
@@ -123,9 +124,16 @@ def _aggregate(
         latest_index=rows.latest_index[latest_row],
         reward=np.bincount(bins, rows.reward, n_bins).astype(float),
         action=actions[state_row],
+        propensity=_sole_propensities(rows, bins, state_row),
         row_number=row_number,
         n_rows=np.bincount(bins, rows.n_rows, n_bins).astype(np.int32),
     )
+
+
+def _sole_propensities(rows: Steps, bins: Indices, state_row: Indices) -> Floats:
+    """For each bin, the propensity of its `state_row` if no other row has an action; else NaN."""
+    n_decisions = np.bincount(bins[rows.action >= 0], minlength=len(state_row))
+    return np.where(n_decisions == 1, rows.propensity[state_row], np.nan)
 
 
 def carry_forward(states: Floats, steps: Steps, columns: Indices) -> None:

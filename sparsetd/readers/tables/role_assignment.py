@@ -15,6 +15,7 @@ _KEYWORDS = {
     "episode": ("none", "endings"),
     "time": ("none",),
     "action": ("none",),
+    "propensity": ("none",),
     "terminated": ("none",),
     "truncated": ("none",),
 }
@@ -62,6 +63,7 @@ def assign_roles(
     ignored |= set(ignored_before) - declared_features
 
     _assign_by_name(roles, options, ignored, declared_features, dataset_roles)
+    _require_action_for_propensity(roles)
     candidates = _feature_candidates(roles, ignored)
     next_column = _assign_pairs(roles, options, candidates, declared_features)
     if dataset_features is not None:
@@ -112,8 +114,10 @@ def _assign_by_name(
     taken = {*roles.columns.values(), *ignored}
     taken_or_feature = taken | declared_features
     for role, names in DEFAULT_NAMES.items():
+        if role == "propensity" and "action" not in roles.columns:
+            continue
         # A column of these roles is no feature, so listing it as one says that it has no role.
-        unavailable = taken_or_feature if role in ("action", *ENDING_ROLES) else taken
+        unavailable = taken_or_feature if role in ("action", "propensity", *ENDING_ROLES) else taken
         matches = [j for j in header.find_all(names) if j not in unavailable]
         if matches and getattr(options, role) is None:
             roles.columns[role] = matches[0]
@@ -124,6 +128,22 @@ def _assign_by_name(
             "1 for each step with reward=1."
         )
     _assign_done(roles, options, ignored | declared_features)
+
+
+def _require_action_for_propensity(roles: Roles) -> None:
+    """Refuse a column of propensities that has no actions to go with, or has another role too."""
+    j = roles.columns.get("propensity")
+    if j is None:
+        return
+    name = quoted(roles.column_name("propensity"))
+    if "action" not in roles.columns:
+        raise InputError(
+            f"Column {name} is the propensity, the chance of the action that was taken, but no "
+            f"column is the action; {roles.header.describe()}. Name one with action=COLUMN."
+        )
+    for role, position in roles.columns.items():
+        if position == j and role != "propensity":
+            raise InputError(f"Column {name} cannot be both the {role} and the propensity.")
 
 
 def _assign_timeout(

@@ -1,4 +1,4 @@
-"""Parsing the columns that have a role: episode ids, actions, rewards and endings."""
+"""Parsing the columns that have a role: episode ids, actions, propensities, rewards and endings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd.data.checks import CHANCE_RULE, invalid_chances
 from sparsetd.data.ids import ROUNDED, missing_ids, rounded_ids
 from sparsetd.data.labels import MAX_ACTIONS, Codebook, label
 from sparsetd.data.layout import Role
@@ -73,6 +74,22 @@ def _blank_actions(cells: Cells, codebook: Codebook) -> set[str]:
     blanks = labels.intersection((*NULL_MARKERS, "NA")).difference(codebook.labels)
     others = labels.union(codebook.labels) - blanks
     return blanks if all(number(text) is not None for text in others) else set()
+
+
+def read_propensities(scan: Scan, actions: Indices) -> Floats:
+    """The logged chance of each row's action; NaN where it is blank, or the action is."""
+    cells = scan.cells.get("propensity")
+    has_action = actions >= 0
+    if cells is None or not has_action.any():
+        return np.full(scan.n_rows, np.nan)
+    otherwise = "If the column is a measurement, use propensity=none"
+    numbers = scan.numbers.read(cells, f"A propensity is one such as 0.8 or 80%. {otherwise}")
+    chances = np.where(has_action, numbers, np.nan)
+    cells.require(
+        ~invalid_chances(chances),
+        f"{CHANCE_RULE}. Write it as 0.8 or 80%, or leave it blank. {otherwise}",
+    )
+    return np.minimum(chances, 1.0)
 
 
 def read_rewards(scan: Scan, roles: Roles) -> Floats:

@@ -13,11 +13,27 @@ from sparsetd.data.layout import Role
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, listing, quoted
 
+_PROPENSITY_NAMES = (
+    "propensity",
+    "propensities",
+    "propensity_score",
+    "pscore",
+    "action_prob",
+    "action_probability",
+    "logging_prob",
+    "logging_probability",
+    "behavior_prob",
+    "behaviour_prob",
+)
+
 DEFAULT_NAMES: dict[Role, tuple[str, ...]] = {
     "episode": ("episode", "episode_id"),
     "time": ("time",),
     "reward": ("reward", "rewards"),
     "action": ("action", "actions"),
+    "propensity": tuple(
+        name.replace("_", gap) for name in _PROPENSITY_NAMES for gap in ("_", " ", "")
+    ),
     "terminated": ("terminated", "terminations"),
     "truncated": ("truncated", "truncations", "timeouts"),
 }

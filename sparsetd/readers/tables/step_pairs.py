@@ -18,7 +18,7 @@ from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.continuation import continue_episodes
 from sparsetd.data.episodes import find_episodes
 from sparsetd.data.layout import Data, Rows
-from sparsetd.data.transitions import Decisions, LastSteps, Transitions
+from sparsetd.data.transitions import Decisions, LastSteps, Transitions, unless_all_blank
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.roles import Roles
@@ -57,7 +57,11 @@ def pair_steps(
         rewards=steps.reward[reward_steps],
         terminated=terminated,
         episodes=continue_episodes(episodes, phi, earlier.batches if earlier else ()),
-        decisions=Decisions(actions=steps.action[from_steps], next_actions=steps.action[to_steps]),
+        decisions=Decisions(
+            actions=steps.action[from_steps],
+            next_actions=steps.action[to_steps],
+            propensities=unless_all_blank(steps.propensity[from_steps]),
+        ),
         last_steps=last_steps,
     )
     if arriving:
@@ -100,6 +104,7 @@ def _last_steps(log: Log, last: Steps, fully_observed: Mask, is_resumable: bool)
         actions=last.action,
         terminated=log.terminated[last.episode],
         whole=fully_observed[last.episode],
+        propensities=unless_all_blank(last.propensity),
     )
 
 

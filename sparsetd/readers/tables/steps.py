@@ -28,6 +28,8 @@ class Steps:
     reward: Floats
     action: Indices
     """The code of its action; −1 if that is not known."""
+    propensity: Floats
+    """The logged chance of its action; NaN if that is not known."""
     row_number: Indices
     """The number by which messages name its row; −1 for a step of an earlier batch."""
     n_rows: Indices

@@ -8,7 +8,7 @@ from sparsetd._utils.arrays import Indices, Mask, row_slices
 from sparsetd.data.continuation import continue_episodes
 from sparsetd.data.episodes import find_episodes, follows
 from sparsetd.data.layout import Data, Rows
-from sparsetd.data.transitions import Decisions, Transitions, zero_rows
+from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank, zero_rows
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.conversion import Conversion, Timing
@@ -73,7 +73,11 @@ def table_transitions(
         rewards=steps.reward,
         terminated=terminated,
         episodes=continue_episodes(episodes, phi, earlier.batches if earlier else ()),
-        decisions=Decisions(actions=steps.action, next_actions=next_actions[steps.state_index]),
+        decisions=Decisions(
+            actions=steps.action,
+            next_actions=next_actions[steps.state_index],
+            propensities=unless_all_blank(steps.propensity),
+        ),
     )
     rows = Rows(total=scan.n_rows + scan.n_empty, used=scan.n_rows, empty=scan.n_empty)
     return Conversion(batch, rows, Timing(dated=log.dated, date_order=log.date_order))

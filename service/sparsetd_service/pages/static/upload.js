@@ -2,9 +2,9 @@
 // Each column has a <select>, whose value is its role and whose data-role is the column's name.
 const PREVIEW_BYTES = 1 << 20;
 const NEWLINE = 10;
-const SINGLE_ROLES = ["episode", "time", "reward", "action", "terminated", "truncated", "until"];
+const SINGLE_ROLES = ["episode", "time", "reward", "action", "propensity", "terminated", "truncated", "until"];
 const MEASUREMENT_ROLES = ["feature", "categorical"];
-const OPTIONAL_ROLES = ["time", "action", "terminated", "truncated"];
+const OPTIONAL_ROLES = ["time", "action", "propensity", "terminated", "truncated"];
 const READING_FIELDS = ["reward", "episode", "ending", "period", "until", "timezone", "reward_timing", "dates", "decimal", "encoding"];
 
 // The last upload, which is not repeated if only the fit's options change.
@@ -144,7 +144,7 @@ function releaseReservedNames(query, columnOfRole) {
 
 // The query string of the upload.
 function uploadQuery(form) {
-  const query = new URLSearchParams({ name: form.elements.file.files[0].name, time: "none", action: "none" });
+  const query = new URLSearchParams({ name: form.elements.file.files[0].name, time: "none", action: "none", propensity: "none" });
   const columnOfRole = addRoles(query);
   releaseReservedNames(query, columnOfRole);
   for (const name of listedFeatures(form)) query.append("features", name);
