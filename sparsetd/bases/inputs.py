@@ -91,6 +91,11 @@ class Inputs(Record):
         """The numeric inputs that vary. One that does not would only repeat the constant."""
         return [self.used[j] for j in self._numeric_columns]
 
+    @property
+    def are_one_category(self) -> bool:
+        """Whether all that varies is a single column of labels, so that a state is its label."""
+        return not self.numeric and len(self.indicated_columns) == 1
+
     @functools.cached_property
     def means(self) -> Floats:
         return np.array([column.mean for column in self.numeric], float)

@@ -1,4 +1,4 @@
-"""What a search for terms starts from: the sample, its variables, and the factors to choose among."""
+"""What a search for terms starts from: the sample, its variables and the candidate factors."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -22,6 +22,7 @@ MAX_CURVED_COLUMNS = 24
 MAX_TERMS = 60
 MIN_ROWS_PER_TERM = 30
 _MAX_DEGREE = 3
+_MAX_CONTRASTS = 3
 _TRACES = (0.8, 0.0)
 """The search alternates between λ-returns, which show the shape of what is missing, and one-step
 targets, which have the least noise."""
@@ -42,6 +43,8 @@ class Question:
     """Whether summaries of earlier rows may be used."""
     column_history: bool
     """Whether those may include the past of the columns, besides that of rewards and actions."""
+    contrasts: bool
+    """Whether the differences between actions matter, besides the values of states."""
     actions: Sequence[str]
     """The labels of the dataset's codes."""
 
@@ -105,6 +108,25 @@ class Candidates:
     def value_targets(self) -> Targets:
         """Those that show what the logged policy's values need."""
         return [functools.partial(self.returns.target, trace=trace) for trace in self.traces]
+
+    @property
+    def contrast_stages(self) -> list[Targets]:
+        """For each of the commonest actions, the target that shows where it is the better one."""
+        actions = self.sample.rows.actions
+        counts = np.bincount(actions[actions >= 0])
+        by_count = np.argsort(-counts, kind="stable")
+        common = by_count[counts[by_count] >= MIN_ROWS_PER_TERM]
+        # One action's contrasts follow from those of all the others.
+        return [
+            [functools.partial(self.returns.contrast_target, is_taken=actions == action)]
+            for action in common[1 : _MAX_CONTRASTS + 1]
+        ]
+
+    @property
+    def has_all_labels(self) -> bool:
+        """Whether the base has a term for every label of every category."""
+        n_labels = sum(len(column.labels) for column in self.sample.inputs.used)
+        return sum(term[0].shape == "level" for term in self.base) >= n_labels
 
     def search(self, stages: Sequence[Targets]) -> list[Term]:
         """The terms that each stage's targets need, beyond the base and those found before."""

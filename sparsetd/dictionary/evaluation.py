@@ -64,7 +64,6 @@ class EvaluationTerms:
         largest = np.abs(values).max(axis=1, initial=0)  # The squares may overflow.
         deviations = largest * (values * reciprocal(largest)[:, None]).std(axis=1)
         expansion = Auto(terms=terms, history=candidates.summaries, scores=candidates.scores)
-        n_labels = sum(len(column.labels) for column in sample.inputs.used)
         return cls(
             inputs=sample.inputs,
             expansion=without_unused(expansion, len(sample.inputs.used)),
@@ -72,7 +71,7 @@ class EvaluationTerms:
             main=[terms.index(term) for term in candidates.base[:_PAIRED_VARIABLES]],
             means=means,
             scales=reciprocal(deviations),
-            has_all_labels=sum(term[0].shape == "level" for term in candidates.base) >= n_labels,
+            has_all_labels=candidates.has_all_labels,
         )
 
     @functools.cached_property

@@ -22,6 +22,8 @@ _MIN_SKEWNESS = 0.5
 _MAX_SPREAD = 1e15
 """Products of variables with a wider range, or a narrower than its reciprocal, could not be
 held."""
+_MIN_HINGE = 1e-12
+"""As a share of the range. A risk of next to nothing would give hinges whose products underflow."""
 
 Families = list[list[Factor]]
 """The factors of one variable, in groups of like ones. The first has the plainest."""
@@ -71,7 +73,7 @@ def number_factors(
         smooth.append(curve("reciprocal", -small))
 
     knots = {_round_quantile(ordered, quantile) for quantile in quantiles}
-    knots = {knot for knot in knots if low < knot < high}
+    knots = {knot for knot in knots if low + _MIN_HINGE * (high - low) < knot < high}
     hinges = [curve("above", knot, start=knot) for knot in sorted(knots) if knot >= median]
     # These vanish for large x, so their products stay bounded where a long tail has few rows.
     hinges += [curve("below", knot, stop=knot) for knot in sorted(knots)]

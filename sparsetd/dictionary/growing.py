@@ -37,6 +37,10 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
         stages.append(
             [functools.partial(returns.horizon_target, gamma=question.gamma, horizon=horizon)]
         )
+    if question.contrasts:
+        stages += candidates.contrast_stages
+        if inputs.are_one_category and not candidates.has_all_labels:
+            stages = []  # Any term would only stand in for the labels that the search lacks.
     found = candidates.search(stages)
     first_step_terms = candidates.tiers.first_step_terms(found, returns.states)
     terms = list(dict.fromkeys([*candidates.score_terms, *found, *first_step_terms]))

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, reciprocal
+from sparsetd._utils.arrays import Floats, Mask, dense, reciprocal
 from sparsetd.bases.terms import Term, Variables, term_values
 from sparsetd.data.induction import horizon_returns
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.dictionary.search import Target
-from sparsetd.dictionary.stepwise import ridged_gram
+from sparsetd.dictionary.stepwise import least_squares, ridged_gram
 
 _RIDGE = 1e-8
 """On standardized terms, for each row. It keeps LSTD solvable where they are collinear."""
+_MIN_CHANCE = 0.01
+"""A linear model of an action's chance may pass 0 and 1, and is held this far inside."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,18 @@ class Returns:
         td_errors = self.rows.rewards + self.gamma * (weights @ phi_next) - values
         decays = self.gamma * trace * np.roll(chances, -1)
         return Target(values + self.rows.sum_to_come(td_errors, decays), chances)
+
+    def contrast_target(self, terms: Sequence[Term], is_taken: Mask) -> Target:
+        """The advantage of one action, as the R-learner (Nie and Wager, 2021) poses it.
+
+        With c its indicator less its chance in the state, TD errors are c times that advantage.
+        """
+        phi, _, _ = self._design(terms)
+        chances = least_squares(phi, dense(is_taken)) @ phi
+        surprises = is_taken - chances.clip(_MIN_CHANCE, 1 - _MIN_CHANCE)
+        _, values, next_values = self.weights(terms, 0)
+        td_errors = self.rows.rewards + self.gamma * next_values - values
+        return Target(td_errors / surprises, surprises**2)
 
     def horizon_target(self, terms: Sequence[Term], gamma: float, horizon: int) -> Target:
         """The returns of `horizon` steps. Regressions on `terms` complete the cut-off ones."""

@@ -13,6 +13,7 @@ import xxhash
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd._utils.threads import one_blas_thread
+from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
 from sparsetd.bases.history import summarise_batches, with_history
@@ -103,6 +104,9 @@ def prepare(
         features = _stored_features(batches, layout, options)
     else:
         features = _build_features(batches, layout, options, cache)
+    if options.basis is None and not options.follows_log and _is_a_table(features.basis):
+        tabular = {"basis": BasisOptions(kind="one_hot"), "history": False}
+        features = _build_features(batches, layout, options.model_copy(update=tabular), cache)
     statistics = _sufficient_statistics(features, cache, progress)
     return Problem(
         batches=features.batches,
@@ -131,6 +135,13 @@ def recorded_columns(options: FitOptions, columns: Sequence[Column]) -> Mask:
     if options.features is not None:
         recorded |= used_columns(options, names, may_be_empty=True)
     return recorded
+
+
+def _is_a_table(basis: Basis | None) -> bool:
+    """Whether auto has found each state to be a label, and no need for the step."""
+    if basis is None or not isinstance(basis.expansion, Auto):
+        return False
+    return basis.inputs.are_one_category and not basis.history
 
 
 def _first_batches(batches: Sequence[Transitions], options: FitOptions) -> Sequence[Transitions]:
@@ -305,6 +316,7 @@ def question_of(options: FitOptions, layout: Layout) -> Question:
         step=options.history is not False,
         history=bool(options.history),
         column_history=not changes_show_reward,
+        contrasts=not options.follows_log,
         actions=layout.actions or [],
     )
 

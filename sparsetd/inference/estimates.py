@@ -74,6 +74,14 @@ class SamplingError:
         dof = min(n_clusters - 1, _NORMAL_KURTOSIS * variance**2 / float(squares @ squares))
         return cls(influence, unpaired, n_clusters, largest * math.sqrt(variance), dof)
 
+    def plus(self, standard_error: float) -> SamplingError:
+        """With one more term, which no other estimate shares and which costs no freedom."""
+        return replace(
+            self,
+            unpaired=math.hypot(self.unpaired, standard_error),
+            standard_error=math.hypot(self.standard_error, standard_error),
+        )
+
     def with_skewness(self) -> SamplingError:
         """The same error, with the skewness Σψ³/(Σψ²)^1.5 that its terms suggest.
 

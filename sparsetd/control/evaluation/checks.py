@@ -1,6 +1,9 @@
 """When a policy's value is withheld, and what data would help. The limits are our own."""
 
 import math
+from dataclasses import dataclass
+
+import numpy as np
 
 from sparsetd.control.evaluation.measurement import Measurement
 from sparsetd.inference.estimates import SamplingError
@@ -19,6 +22,7 @@ _DISAGREEMENT = 2.5
 _MIN_DISAGREEMENT = 0.5
 """Two estimates disagree if they are so many standard errors of their difference apart, and so
 many of their own. Less is added to the interval instead."""
+_ROUNDING = 1e-6
 
 NEVER_TAKEN = (
     "The data lacks any row in which the policy's action was taken, so any value would be a guess. "
@@ -66,28 +70,54 @@ def extrapolation(measurement: Measurement) -> str | None:
     )
 
 
-def disagreement(
-    lean: float, rich: float, lean_error: SamplingError, rich_error: SamplingError
-) -> str | None:
-    """Why the estimates on the two dictionaries cannot both be right; None if they can."""
-    difference = lean_error.influence - rich_error.influence
-    limit = max(
-        _DISAGREEMENT * math.sqrt(difference @ difference),
-        _MIN_DISAGREEMENT * lean_error.standard_error,
-        1e-6 * abs(lean),
-    )
-    if abs(lean - rich) <= limit:
-        return None
-    return (
-        f"Two estimates of the policy's value disagree: {lean:.4g}, and {rich:.4g} with more "
-        "curves, products and history. So the answer depends on the model and not on the data. "
-        "Add episodes, above all ones in which the policy's actions are taken."
-    )
+@dataclass(frozen=True)
+class Contrast:
+    """The lean estimate beside one on richer features, as in Hausman's (1978) test."""
+
+    lean: float
+    rich: float
+    lean_error: float
+    difference_error: float
+    """The standard errors of the lean estimate, and of the difference."""
+
+    @classmethod
+    def of(
+        cls,
+        lean: Measurement,
+        lean_error: SamplingError,
+        rich: Measurement,
+        rich_error: SamplingError,
+    ) -> Contrast:
+        difference_error = float(np.hypot.reduce(lean_error.influence - rich_error.influence))
+        return cls(lean.estimate, rich.estimate, lean_error.standard_error, difference_error)
+
+    @property
+    def likely_bias(self) -> float:
+        """The difference, shrunk where it is noisier than the estimate that it is to check."""
+        if not self.difference_error > self.lean_error:
+            return self.rich - self.lean
+        return (self.rich - self.lean) * (self.lean_error / self.difference_error) ** 2
+
+    @property
+    def disagreement(self) -> str | None:
+        """Why the two cannot both be right; None if they can."""
+        limit = max(
+            _DISAGREEMENT * self.difference_error,
+            _MIN_DISAGREEMENT * self.lean_error,
+            _ROUNDING * abs(self.lean),
+        )
+        if abs(self.lean - self.rich) <= limit:
+            return None
+        return (
+            f"Two estimates of the policy's value disagree: {self.lean:.4g}, and {self.rich:.4g} "
+            "with more curves, products and history. So the answer depends on the model and not on "
+            "the data. Add episodes, above all ones in which the policy's actions are taken."
+        )
 
 
 def _lacking(measurement: Measurement, episodes: str) -> str:
     return (
-        f"{100 * (1 - measurement.support):.3g}% of the policy's decisions{episodes} take an action "
-        "that the data lacks in such a state, or after which it may never end an episode, so any "
-        "value would be a guess. Add episodes in which those actions are taken."
+        f"{100 * (1 - measurement.support):.3g}% of the policy's decisions{episodes} take an "
+        "action that the data lacks in such a state, or after which it may never end an episode, "
+        "so any value would be a guess. Add episodes in which those actions are taken."
     )

@@ -1,5 +1,6 @@
 """The features x(s, a) on which a policy is measured: shared by like states, or a table."""
 
+import enum
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.indexing import unique_inverse
+from sparsetd.dictionary.evaluation import EvaluationTerms
 
 _ROWS_PER_LEAN_TERM = 5
 _ROWS_PER_RICH_TERM = 30
@@ -23,6 +25,21 @@ _VANISHING_RIDGE = 1e-7
 """In rows. It only makes a singular system solvable."""
 _LOCAL_RIDGE = 0.1
 """Most local features have few rows, so they are held to the reference by this share of a row."""
+
+
+class Terms(enum.Enum):
+    """Which of the evaluator's terms a design has."""
+
+    NONE = enum.auto()
+    LEAN = enum.auto()
+    CURVED = enum.auto()
+    """The lean ones, and those of the rich dictionary that need no history."""
+    RICH = enum.auto()
+
+    def positions(self, terms: EvaluationTerms) -> list[int]:
+        n_terms = {Terms.NONE: 0, Terms.LEAN: terms.n_lean}.get(self, len(terms.means))
+        left_out = set(terms.of_history) if self is Terms.CURVED else set()
+        return [j for j in range(n_terms) if j < terms.n_lean or j not in left_out]
 
 
 @dataclass(frozen=True)
@@ -62,17 +79,16 @@ class SharedDesign(Design):
     """A constant and the terms for all actions, and a few more for each of the common ones."""
 
     def __init__(
-        self, states: EvaluationStates, propensities: Propensities, steps: Steps, is_rich: bool
+        self, states: EvaluationStates, propensities: Propensities, steps: Steps, kind: Terms
     ) -> None:
         self._states = states
         self._propensities = propensities
         terms = states.terms
         n_rows = len(steps.rows)
-        self._n_terms = min(terms.n_lean, n_rows // _ROWS_PER_LEAN_TERM)
-        if is_rich:
-            n_spare = max(n_rows - _ROWS_PER_LEAN_TERM * terms.n_lean, 0) // _ROWS_PER_RICH_TERM
-            self._n_terms = min(self._n_terms + n_spare, len(terms.means))
-        self._slopes = [j for j in terms.main if j < self._n_terms] if is_rich else []
+        n_lean = min(terms.n_lean, n_rows // _ROWS_PER_LEAN_TERM)
+        n_spare = (n_rows - _ROWS_PER_LEAN_TERM * n_lean) // _ROWS_PER_RICH_TERM
+        self._terms = kind.positions(terms)[: n_lean + n_spare]
+        self._slopes = [] if kind is Terms.LEAN else [j for j in terms.main if j < n_lean]
 
         counts = np.bincount(steps.actions, minlength=steps.n_actions)
         by_count = np.argsort(-counts, kind="stable")[1 : _MAX_ACTION_TERMS + 1]
@@ -80,8 +96,8 @@ class SharedDesign(Design):
         has_slopes = counts[self._levelled] >= _ROWS_PER_ACTION_TERM * (1 + len(self._slopes))
         self._n_sloped = min(int(has_slopes.sum()), _MAX_ACTION_TERMS // max(len(self._slopes), 1))
 
-        n_dense = 1 + self._n_terms + len(self._levelled) + self._n_sloped * len(self._slopes)
-        local_ridge = np.empty(0)
+        n_dense = 1 + len(self._terms) + len(self._levelled) + self._n_sloped * len(self._slopes)
+        local_ridge: Floats = np.empty(0)
         n_fitted = float(n_dense)
         if states.local is not None:
             squares = states.local[steps.rows] ** 2
@@ -93,7 +109,7 @@ class SharedDesign(Design):
         self.leverage = np.full(n_rows, min(n_fitted / max(n_rows, 1), 1))
 
     def features(self, states: Indices, probabilities: Matrix) -> Matrix:
-        terms = self._states.features[:, : self._n_terms][states]
+        terms = self._states.features.take(states, axis=0).take(self._terms, axis=1)
         totals = _row_sums(probabilities)[:, None]
         levels = dense(probabilities[:, self._levelled])
         slopes = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
@@ -111,7 +127,7 @@ class SharedDesign(Design):
 class TabularDesign(Design):
     """An indicator of each pair of a state and an action, and the terms that need history."""
 
-    def __init__(self, states: EvaluationStates, steps: Steps, is_rich: bool) -> None:
+    def __init__(self, states: EvaluationStates, steps: Steps, kind: Terms) -> None:
         assert states.cells is not None
         self._states = states
         self._cells = states.cells
@@ -123,7 +139,7 @@ class TabularDesign(Design):
 
         n_spare = (len(steps.rows) - len(self._keys)) // _ROWS_PER_RICH_TERM
         terms = states.terms
-        self._past = [j for j in terms.of_history if is_rich or j < terms.n_lean][:n_spare]
+        self._past = [j for j in kind.positions(terms) if j in terms.of_history][:n_spare]
         self.size = len(self._keys) + len(self._past)
         self.ridge = np.full(self.size, _VANISHING_RIDGE)
         self.leverage = np.where(self._is_known, 1 / np.bincount(pairs), 0)[pairs]
@@ -139,7 +155,7 @@ class TabularDesign(Design):
         return _row_sums(self._indicators(states, probabilities))
 
     def _key(self, states: Indices, actions: Indices) -> Indices:
-        return self._cells[states].astype(np.int64) * self._n_actions + actions
+        return np.asarray(self._cells[states].astype(np.int64) * self._n_actions + actions)
 
     def _indicators(self, states: Indices, probabilities: Matrix) -> Matrix:
         keys = self._key(_of_entries(states, probabilities), probabilities.indices)

@@ -15,8 +15,9 @@ import scipy.sparse as sp
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.evaluation import checks
-from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign
-from sparsetd.control.evaluation.measurement import Measurement
+from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign, Terms
+from sparsetd.control.evaluation.markov_test import history_matters
+from sparsetd.control.evaluation.measurement import Measurement, instability
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.evaluation.weighted_lstdq import Reference, WeightedLstdq
@@ -46,6 +47,15 @@ class Evaluation:
     """The logged policy's value from the same features, which shares their bias."""
 
 
+@dataclass(frozen=True)
+class _Model:
+    is_table: bool
+    terms: Terms
+
+
+_SHARED = _Model(is_table=False, terms=Terms.LEAN)
+
+
 class Evaluator:
     """Measures policies on some `rows`, by default all. Its features suit `policies`."""
 
@@ -61,75 +71,96 @@ class Evaluator:
 
     def evaluate(self, policy: Policy, folds: Sequence[Fold] = ()) -> Evaluation:
         """The value of `policy`. If it was learned on these rows, `folds` take out the luck."""
-        if not policy.chance_of_logged[self._rows].any():
-            return self._withheld(checks.NEVER_TAKEN, 0, is_table=self._states.cells is not None)
-        if self._states.cells is not None:
-            table = self._measure(policy, is_table=True)
-            logged_value = self._logged(True).estimate
+        if self._table is not None:
+            if not policy.chance_of_logged[self._rows].any():
+                return self._withheld(checks.NEVER_TAKEN, 0, self._table)
+            table = self._measure(policy, self._table)
+            logged_value = self._logged(self._table).estimate
             gaps = checks.table_gaps(table, logged_value, table.error(self._data))
             if gaps is None:
-                return self._checked(policy, folds, table, is_table=True)
+                return self._checked(policy, folds, table, self._table)
             if not self._states.generalises:
-                return self._withheld(gaps, table.support, is_table=True)
-        return self._checked(policy, folds, self._measure(policy, is_table=False), is_table=False)
+                return self._withheld(gaps, table.support, self._table)
+        if not policy.chance_of_logged[self._rows].any():
+            return self._withheld(checks.NEVER_TAKEN, 0, _SHARED)
+        return self._checked(policy, folds, self._measure(policy, _SHARED), _SHARED)
 
     def logged(self) -> LinearizedEstimate:
         """The logged policy's value."""
-        return self._estimate(self._logged(self._states.cells is not None))
+        return self._estimate(self._logged(self._table or _SHARED))
+
+    @functools.cached_property
+    def _table(self) -> _Model | None:
+        """The table of the states if they recur, with terms of history if they are not Markov."""
+        states = self._states
+        if states.cells is None:
+            return None
+        markov = _Model(is_table=True, terms=Terms.NONE)
+        past = [j for j in states.terms.of_history if j < states.terms.n_lean]
+        if past and history_matters(
+            past=states.features[np.ix_(self._rows, past)],
+            td_errors=self._logged(markov).td_errors,
+            pairs=states.cells[self._rows] * self._data.n_actions + self._data.actions[self._rows],
+            clusters=self._data.clusters[self._rows],
+        ):
+            return _Model(is_table=True, terms=Terms.LEAN)
+        return markov
 
     def _checked(
-        self, policy: Policy, folds: Sequence[Fold], lean: Measurement, *, is_table: bool
+        self, policy: Policy, folds: Sequence[Fold], lean: Measurement, model: _Model
     ) -> Evaluation:
-        rich = self._measure(policy, is_table=is_table, is_rich=True)
+        data = self._data
         value = self._estimate(lean)
+        richer = [self._measure(policy, model, Terms.RICH)]
+        curved = lean
+        if not model.is_table:
+            curved = self._measure(policy, model, Terms.CURVED)
+            richer.append(curved)
+        contrasts = [
+            checks.Contrast.of(lean, value.error, each, each.error(data)) for each in richer
+        ]
         if os.environ.get("D"):
             print(
-                "  table",
-                is_table,
+                "  ",
+                model,
                 "n",
                 self._states.terms.n_lean,
                 len(self._states.terms.means),
-                "ex %.2f %.2f" % (lean.extrapolation, rich.extrapolation),
+                "ex %.2f %.2f" % (lean.extrapolation, curved.extrapolation),
                 "sup %.3f" % lean.support,
-                "v %.4g %.4g se %.3g %.3g"
-                % (
-                    lean.estimate,
-                    rich.estimate,
-                    value.error.standard_error,
-                    rich.error(self._data).standard_error,
-                ),
+                "v %.4g %.4g %.4g se %.3g"
+                % (lean.estimate, curved.estimate, richer[0].estimate, value.error.standard_error),
                 "dof %.0f" % value.error.dof,
-                "logged %.4g" % self._logged(is_table).estimate,
+                "logged %.4g" % self._logged(model).estimate,
             )
         reason = (
             checks.poor_support(lean)
             or checks.extrapolation(lean)
-            or checks.extrapolation(rich)
-            or checks.disagreement(
-                lean.estimate, rich.estimate, value.error, rich.error(self._data)
-            )
+            or checks.extrapolation(curved)
+            or next(filter(None, (contrast.disagreement for contrast in contrasts)), None)
         )
         if reason:
-            return self._withheld(reason, lean.support, is_table=is_table)
+            return self._withheld(reason, lean.support, model)
 
-        logged = self._logged(is_table)
+        logged = self._logged(model)
         # The interval reaches from each of these shifts of the estimate.
-        shifts = [0.0, rich.estimate - lean.estimate]
-        if is_table:
+        shifts = [0.0, *(contrast.likely_bias for contrast in contrasts)]
+        if model.is_table:
             shifts.append(checks.fallback_loss(lean, logged.estimate))
         if folds:
-            parts = [self._measure(fold.policy, is_table=is_table) for fold in folds]
-            held_out = Measurement.spliced(parts, [fold.is_held_out for fold in folds])
+            parts = [self._measure(fold.policy, model) for fold in folds]
+            held_out = Measurement.spliced(parts, [fold.is_held_out[self._rows] for fold in folds])
             shifts.append(held_out.estimate - lean.estimate)
             value = self._estimate(replace(held_out, estimate=lean.estimate + held_out.residual))
+            value = replace(value, error=value.error.plus(instability(data, parts)))
         value = replace(
             value, support=lean.support, margin_above=max(shifts), margin_below=-min(shifts)
         )
         return Evaluation(value, self._estimate(logged))
 
-    def _withheld(self, reason: str, support: float, *, is_table: bool) -> Evaluation:
+    def _withheld(self, reason: str, support: float, model: _Model) -> Evaluation:
         value = LinearizedEstimate(reason=reason, support=support)
-        return Evaluation(value, self._estimate(self._logged(is_table)))
+        return Evaluation(value, self._estimate(self._logged(model)))
 
     def _estimate(self, measurement: Measurement) -> LinearizedEstimate:
         error = measurement.error(self._data)
@@ -138,19 +169,20 @@ class Evaluator:
             reason = "There are too few episodes to tell how the value would vary."
         return LinearizedEstimate(measurement.estimate, error, reason, support=1.0)
 
-    def _measure_logged(self, is_table: bool) -> Measurement:
+    def _measure_logged(self, model: _Model) -> Measurement:
         """LSTD on the states alone, with the best constant value as the reference."""
         data = self._data
         n_rows = len(self._rows)
         steps = self._steps(self._rows, np.zeros(n_rows, np.intp), _only_action(n_rows))
         level = np.full(data.n_rows, data.problem.constant_value)
-        design = self._design(steps, is_table=is_table, is_rich=False)
+        design = self._design(steps, model)
         first = _only_action(len(self._initial))
         return self._solve(design, steps, np.ones(n_rows), Reference(level, level), first)
 
-    def _measure(self, policy: Policy, *, is_table: bool, is_rich: bool = False) -> Measurement:
+    def _measure(self, policy: Policy, model: _Model, terms: Terms | None = None) -> Measurement:
+        """On the terms of `model`, or on richer ones."""
         data = self._data
-        logged = self._logged(is_table)
+        logged = self._logged(model)
         reference = Reference(np.zeros(data.n_rows), np.zeros(data.n_rows))
         reference.values[self._rows] = logged.q
         reference.next_values[self._rows] = logged.next_values
@@ -159,7 +191,7 @@ class Evaluator:
         points = policy.points
         steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])
         ratios = policy.chance_of_logged[rows] / self._propensities.of_rows[rows]
-        design = self._design(steps, is_table=is_table, is_rich=is_rich)
+        design = self._design(steps, replace(model, terms=terms or model.terms))
         first = policy.probabilities[points.current[self._initial]]
         return self._solve(design, steps, ratios, reference, first)
 
@@ -183,10 +215,10 @@ class Evaluator:
             ends = ends | unmarked_ends(data, cells[: data.n_rows], next_cells)[next_cells]
         return np.where(ends, 0, data.gamma)
 
-    def _design(self, steps: Steps, *, is_table: bool, is_rich: bool) -> Design:
-        if is_table:
-            return TabularDesign(self._states, steps, is_rich)
-        return SharedDesign(self._states, self._propensities, steps, is_rich)
+    def _design(self, steps: Steps, model: _Model) -> Design:
+        if model.is_table:
+            return TabularDesign(self._states, steps, model.terms)
+        return SharedDesign(self._states, self._propensities, steps, model.terms)
 
     def _solve(
         self, design: Design, steps: Steps, ratios: Floats, reference: Reference, first: Matrix

@@ -11,12 +11,15 @@ from sparsetd.control.decision_data import DecisionData
 from sparsetd.inference.delta_method import ClusterTotals, effective_count, weighted_cluster_count
 from sparsetd.inference.estimates import SamplingError
 
+_INSTABILITY_FACTOR = 1.5
+"""For a choice between two equal actions, this makes up the variance that the folds miss."""
+
 _ROW_FIELDS = ("weights", "td_errors", "leverage", "q", "initial_values")
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Each array has an entry for each of `rows`, which is 0 where the policy would act otherwise."""
+    """Each array has an entry for each of `rows`, and 0 where the policy would act otherwise."""
 
     rows: Indices
     weights: Floats
@@ -75,3 +78,15 @@ class Measurement:
         shares = [np.mean(fold) for fold in folds]
         estimate = float(np.average([part.estimate for part in parts], weights=shares))
         return replace(parts[0], **arrays, estimate=estimate)
+
+
+def instability(data: DecisionData, parts: Sequence[Measurement]) -> float:
+    """The standard error that cross-fitting adds where the folds' policies differ by luck.
+
+    Each fold helps to learn the policies that the others measure, so their errors are correlated
+    (Bengio and Grandvalet, 2004). Our own allowance is the variance of the scores between policies.
+    """
+    clusters = data.clusters[parts[0].rows]
+    scores = np.array([clusters.sums(part.weights * part.td_errors) for part in parts])
+    deviations = (scores - scores.mean(axis=0)).ravel()
+    return float(np.hypot.reduce(deviations)) * math.sqrt(_INSTABILITY_FACTOR / (len(parts) - 1))

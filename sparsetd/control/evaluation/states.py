@@ -47,6 +47,7 @@ class EvaluationStates:
         problem = data.problem
         layout = problem.layout
         is_local = _has_local_features(data)
+        batches: Sequence[Transitions]
         if is_local:
             batches, columns, used = _numbered(data), [Column(name="state")], np.zeros(1, bool)
         else:
@@ -120,7 +121,7 @@ def _distinct_states(
         )
 
     def blocks(matrices: Sequence[Matrix]) -> list[Matrix]:
-        return [(each, rows) for each in matrices for rows in row_slices(*each.shape, 1 << 20)]
+        return [(each, rows) for each in matrices for rows in row_slices(*each.shape)]
 
     current = np.vstack([read(phi[rows]) for phi, rows in blocks([b.phi for b in batches])])
     following = np.where(data.terminated, np.arange(data.n_rows), data.next_row)
