@@ -40,6 +40,11 @@ class Basis(Record):
         return self.expansion.history if isinstance(self.expansion, Auto) else []
 
     @property
+    def history_is_step(self) -> bool:
+        """Whether the features depend on earlier rows through their number, and on nothing else."""
+        return [summary.statistic for summary in self.history] == ["step"]
+
+    @property
     def redundant(self) -> Mask:
         """The features that are collinear by design, because they add up to the constant."""
         return self._expansion.redundant(self.inputs, len(self.names))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.problem import Problem
+from sparsetd.fitting.step_columns import find_steps
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.theorem_inputs import no_theorem
 from sparsetd.predict.value_function import ValueFunction
@@ -37,6 +38,7 @@ def assemble_model(problem: Problem, result: FitResult) -> Model:
 
 def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
     features = problem.statistics.features
+    takes_step = problem.basis and problem.basis.history_is_step
     return ValueFunction(
         weights=result.state_weights,
         low=np.where(problem.used, features.low, -np.inf),
@@ -47,6 +49,7 @@ def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
         given_names=None if problem.basis else problem.layout.feature_names,
         actions=result.actions,
         value_range=problem.value_range if problem.auto and not result.actions else None,
+        steps=find_steps(problem.uploaded, problem.layout) if takes_step else None,
     )
 
 

@@ -14,6 +14,7 @@ from sparsetd.predict.action_values import ActionValues
 from sparsetd.predict.network import Network
 from sparsetd.predict.partition import BehaviourTree, TabularPartition
 from sparsetd.predict.provenance import Provenance
+from sparsetd.predict.steps import Steps
 from sparsetd.predict.support import Support
 from sparsetd.predict.value_function import ValueFunction
 
@@ -35,6 +36,8 @@ def to_arrays(function: ValueFunction) -> dict[str, Array]:
         arrays["basis"] = _byte_array(function.basis.model_dump_json().encode())
     if function.value_range:
         arrays["value_range"] = np.array(function.value_range)
+    if function.steps:
+        arrays["steps"] = _byte_array(function.steps.model_dump_json().encode())
     if function.given_names:
         arrays["given_names"] = _byte_array(_NAMES.dump_json(function.given_names))
     return arrays
@@ -58,6 +61,7 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
         basis=basis,
         given_names=given_names,
         value_range=tuple(arrays["value_range"].tolist()) if "value_range" in arrays else None,
+        steps=Steps.model_validate_json(arrays["steps"].tobytes()) if "steps" in arrays else None,
         actions=_read_actions(arrays) if "provenance" in arrays else None,
     )
 

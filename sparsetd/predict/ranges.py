@@ -49,7 +49,7 @@ class RangeCheck:
     @classmethod
     def of_features(cls, low: Floats, high: Floats) -> RangeCheck:
         """For features that ran from `low` to `high` in the data."""
-        floor, ceiling = _widened(low, high)
+        floor, ceiling = widened(low, high)
         always_zero = (floor == 0) & (ceiling == 0)
         rules = [
             _Rule(
@@ -68,7 +68,7 @@ class RangeCheck:
     @classmethod
     def of_inputs(cls, inputs: Inputs) -> RangeCheck:
         """For a matrix of inputs. A category's floor is 0, and an unseen label lies below it."""
-        floor, ceiling = _widened(
+        floor, ceiling = widened(
             np.array([column.low for column in inputs.used], float),
             np.array([column.high for column in inputs.used], float),
         )
@@ -139,7 +139,8 @@ def in_rows(is_flagged: Mask) -> str:
     return f" in rows {listing(np.flatnonzero(is_flagged), _MAX_ROWS_LISTED)}"
 
 
-def _widened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+def widened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The limits beyond which a value is far outside data that ran from `low` to `high`."""
     magnitude = np.maximum(np.abs(low), np.abs(high))
     margin = np.where(low < high, _MARGIN * (high - low), _CONSTANT_MARGIN * magnitude)
     return low - margin, high + margin

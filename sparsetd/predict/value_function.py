@@ -19,6 +19,7 @@ from sparsetd.predict.action_values import ActionValues, Recommendation
 from sparsetd.predict.network import Network
 from sparsetd.predict.observations import InputReader
 from sparsetd.predict.ranges import RangeCheck, in_rows
+from sparsetd.predict.steps import Steps
 
 _SPARSE_ROW_ENTRIES = 64
 """A guess at the nonzero features of a state, which sets how many are expanded at a time."""
@@ -64,6 +65,8 @@ class ValueFunction:
     actions: ActionValues | None = None
     value_range: tuple[float, float] | None = None
     """The least and the greatest value that the rewards allow, if answers are held to them."""
+    steps: Steps | None = None
+    """What the fit found out about the step, if that is the basis's only history."""
 
     @property
     def labels(self) -> list[Any]:

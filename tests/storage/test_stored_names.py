@@ -12,6 +12,7 @@ from sparsetd.bases.basis import Basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.data.layout import Layout, Record
 from sparsetd.predict.provenance import Provenance
+from sparsetd.predict.steps import Steps
 
 FACTOR = "variable shape origin low high share"
 
@@ -55,6 +56,8 @@ STORED_NAMES = {
     "provenance.imprint": "n_rows digest sketches",
     "provenance.imprint.sketches": "hashes recurrence",
     "provenance.held_out": "estimate reason support parts n_groups standard_error dof above below",
+    "steps": "columns last",
+    "steps.columns": "name first gap",
 }
 
 
@@ -81,6 +84,7 @@ RECORDS = {
     **dict(records_under("layout", Layout)),
     **dict(records_under("basis", Basis)),
     **dict(records_under("provenance", Provenance)),
+    **dict(records_under("steps", Steps)),
 }
 
 
