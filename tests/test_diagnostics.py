@@ -17,6 +17,7 @@ import pytest
 
 import sparsetd
 from sparsetd_storage.store import Store
+from tests.support import staged
 
 ROOT = Path(__file__).parents[1]
 SEED = 0
@@ -332,6 +333,17 @@ def unseen_blank(client):
 @case
 def unseen_state(client):
     return ward_model(basis="one_hot").check(observations={"ward": "icu", "age": 60})
+
+
+@case
+def no_recommendation(client):
+    model = ward_model(actions=np.arange(100) // 2 % 2, policy="optimal")
+    return model.check(observations={"ward": "garden", "age": 60})
+
+
+@case
+def step_needed(client):
+    return staged.learn(staged.trial()).check({"score": 0})
 
 
 @pytest.mark.parametrize("code", CASES)

@@ -14,7 +14,10 @@ class ValuesRequest(Request):
 
     phi: Rows | None = Field(None, description="The features of each state.")
     observations: list[Any] | None = Field(
-        None, description="In place of phi: raw states, as lists or as objects by column name."
+        None,
+        description="In place of phi: raw states, as lists or as objects by column name. An object "
+        "may also give `step`, 0 for an episode's first row, where that is the model's only "
+        "history.",
     )
     allowed_actions: list[Any] | None = Field(
         None,
@@ -27,14 +30,18 @@ class Value(Response):
     """The value of one state."""
 
     value: float
-    action: Label | None = Field(None, description="For action values: the best of `supported`.")
+    action: Label | None = Field(
+        None,
+        description="For action values: the best of `supported`. Null for a state outside the "
+        "data; `q` and `supported` are then empty, and `diagnostics` say why.",
+    )
     q: dict[str, float] | None = Field(None, description="The value of each action that has one.")
     supported: list[Label] | None = Field(
         None, description="The allowed actions that the data says enough about in this state."
     )
     sampling_error: float | None = Field(None, description="If asked for; null if unknown.")
     diagnostics: list[Diagnostic] = Field(
-        [], description="Present if the state is unlike the data."
+        [], description="Present if the state is unlike the data, or its action needs the step."
     )
 
 
@@ -42,13 +49,16 @@ class Values(Response):
     """The values of many states, in the order of the request."""
 
     values: list[float]
-    actions: list[Label] | None = Field(
-        None, description="For action values: the best in each state."
+    actions: list[Label | None] | None = Field(
+        None,
+        description="For action values: the best in each state; null for one outside the data.",
     )
     q: dict[str, list[float | None]] | None = Field(None, description="By action, for each state.")
     supported: dict[str, list[bool]] | None = Field(None, description="By action, for each state.")
     sampling_errors: list[float] | None = Field(None, description="If asked for; null if unknown.")
-    diagnostics: list[Diagnostic] = Field([], description="Present if a state is unlike the data.")
+    diagnostics: list[Diagnostic] = Field(
+        [], description="Present if a state is unlike the data, or its action needs the step."
+    )
 
 
 class Weights(Response):

@@ -62,10 +62,13 @@ class RemoteModel(Resource, Queries):
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))
 
-    def _answer(self, phi: Any, observations: Any, with_errors: bool, allowed: Any) -> Answer:
+    def _answer(
+        self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool
+    ) -> Answer:
         states = observations if phi is None else phi
         if sp.issparse(states) or _count_entries(states) > _MAX_JSON_ENTRIES:
-            return self.download().function.answer(phi, observations, with_errors, allowed)
+            function = self.download().function
+            return function.answer(phi, observations, with_errors, allowed, sweeps_steps)
         request = {"phi": phi, "observations": json_rows(observations), "allowed_actions": allowed}
         answer = self._transport.json(
             "POST", f"{self._path}/value", Body.json(request), sampling_error=with_errors
@@ -87,9 +90,11 @@ def _count_entries(states: Any) -> int:
 
 def _read_recommendation(answer: dict[str, Any]) -> Recommendation:
     labels = typed_labels(list(answer["q"]))
+    actions = answer["actions"]
     return Recommendation(
         labels=labels,
-        best=np.array([labels.index(action) for action in answer["actions"]]),
+        best=np.array([0 if action is None else labels.index(action) for action in actions]),
         q=np.array(list(answer["q"].values()), float).T,
         supported=np.array(list(answer["supported"].values())).T,
+        withheld=np.array([action is None for action in actions]),
     )

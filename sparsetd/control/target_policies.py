@@ -5,16 +5,19 @@ its position among the dataset's labels, or −1 if the data never has it.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, row_slices, stored_width
+from sparsetd.bases.history import with_history
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.policy import Policy
 from sparsetd.data.labels import label
 from sparsetd.data.layout import Column
+from sparsetd.data.trajectories import Trajectories
+from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError, listing, quoted
 from sparsetd.options.policy import PolicyOptions
 from sparsetd.predict.value_function import ValueFunction
@@ -24,6 +27,9 @@ PolicyModels = Mapping[str, ValueFunction]
 
 _SUM_TOLERANCE = 0.021
 """Probabilities are often saved to two decimals, so their sum may miss 1 by this much."""
+
+_MAX_LONE_SHARE = 0.5
+"""Transitions count as shuffled if this share of them are each an episode of their own."""
 
 
 def target_policy(data: DecisionData, options: PolicyOptions, models: PolicyModels) -> Policy:
@@ -100,9 +106,12 @@ def _column_actions(data: DecisionData, name: str) -> Indices:
 
 
 def _recommended_actions(data: DecisionData, function: ValueFunction) -> Indices:
-    """The actions that another model recommends, among those that this dataset's masks allow."""
+    """The actions that another model recommends, among those that this dataset's masks allow.
+
+    It is −1 in a state for which the model recommends nothing.
+    """
     action_values = function.actions
-    if action_values is None:
+    if action_values is None or not action_values.labels:
         raise InputError(
             "model_id names a model of state values, which recommends no action; fit that one "
             "with a policy."
@@ -113,16 +122,43 @@ def _recommended_actions(data: DecisionData, function: ValueFunction) -> Indices
             f"The model's actions are {listing(action_values.labels)}, but this dataset's are "
             f"{listing(data.labels)}."
         )
-    to_features = function.reader(_uploaded_columns(data))
+    answer = function.answerer(_uploaded_columns(data))
 
     def recommend(states: Matrix, span: slice) -> Indices:
         allowed = None
         if data.allowed is not None:  # The masks say nothing of an action that is never logged.
             allowed = data.allowed[span][:, actions] | (actions < 0)
-        recommendation, _ = action_values.recommend(to_features(states), allowed)
-        return actions[recommendation.best]
+        recommendation = answer(states, allowed).recommendation
+        assert recommendation is not None
+        return np.where(recommendation.withheld, -1, actions[recommendation.best])
 
-    return _map_states(data, recommend)
+    return _map_states(data, recommend, _with_history_of(function, data))
+
+
+def _with_history_of(function: ValueFunction, data: DecisionData) -> Sequence[Transitions]:
+    """The uploaded batches, with the history that `function` reads after each state's columns."""
+    problem = data.problem
+    basis = function.basis
+    if not (basis and basis.history):
+        return problem.uploaded
+    if not _shows_histories(data):
+        raise InputError(
+            "The model's actions depend on the earlier rows of an episode, which this dataset "
+            "does not show. Upload whole episodes with their rows in order, or fit that model "
+            "with history false."
+        )
+    inputs = basis.inputs.within(_uploaded_columns(data))
+    return with_history(problem.uploaded, basis.history, inputs, problem.layout.actions or [])
+
+
+def _shows_histories(data: DecisionData) -> bool:
+    """Whether the rows before each one in its episode are really its past."""
+    reading = data.problem.layout.reading
+    if (reading and reading.kind == "log") or data.terminated.all():
+        return True
+    rows = Trajectories.of(data.problem.uploaded)
+    # Among shuffled transitions a few follow on by chance, and the rest are episodes of one row.
+    return rows.are_linked and bool(np.mean(rows.is_first & rows.is_last) < _MAX_LONE_SHARE)
 
 
 def _action_indices(data: DecisionData, labels: list[str]) -> Indices:
@@ -142,13 +178,14 @@ def _read_columns(data: DecisionData, names: list[str]) -> tuple[Floats, list[Co
     columns = _uploaded_columns(data)
     all_names = [column.name for column in columns]
     indices = [all_names.index(name) for name in names]
-    values = _map_states(data, lambda states, _: dense(states[:, indices]))
+    values = _map_states(data, lambda states, _: dense(states[:, indices]), data.problem.uploaded)
     return values, [columns[index] for index in indices]
 
 
-def _map_states(data: DecisionData, function: Callable[[Matrix, slice], Array]) -> Array:
-    """Apply `function` to the uploaded states piece by piece, with each piece's span among all."""
-    batches = data.problem.uploaded
+def _map_states(
+    data: DecisionData, function: Callable[[Matrix, slice], Array], batches: Sequence[Transitions]
+) -> Array:
+    """Apply `function` to the batches' states piece by piece, with each piece's span among all."""
     matrices = itertools.chain(
         (batch.phi for batch in batches), (batch.phi_next for batch in batches)
     )

@@ -44,8 +44,8 @@ def _time_column(metadata: Sequence[Transitions], layout: Layout) -> Iterator[St
     name = next((name for name, role in reading.roles.items() if role == "time"), None)
     if name is None or longest - shortest > STEP_TOLERANCE * shortest:
         return
-    times = [np.empty(0)]
-    steps = [np.empty(0, int)]
+    times: list[Floats] = [np.empty(0)]
+    steps: list[Indices] = [np.empty(0, int)]
     for batch in metadata:
         last = batch.last_steps
         if last is not None and len(last.ids):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, dense
 from sparsetd.data.action_masks import action_mask, mask_columns
 from sparsetd.data.labels import Codebook, typed_labels
-from sparsetd.errors import InputError, listing
+from sparsetd.errors import Diagnostic, InputError, listing
 from sparsetd.predict.network import Network
 from sparsetd.predict.partition import BehaviourTree, TabularPartition
 from sparsetd.predict.provenance import Provenance
@@ -26,11 +26,13 @@ class Recommendation:
 
     labels: list[Any]
     best: Indices
-    """For each state, a position in `labels`."""
+    """For each state, a position in `labels`. Where the state is `withheld` it is no advice."""
     q: Floats
-    """NaN for an action that is masked or, in a table, was never taken there."""
+    """NaN for an action that is masked or, in a table, was never taken there; and if `withheld`."""
     supported: Mask
     """The actions that `best` was chosen among."""
+    withheld: Mask
+    """The states for which the data supports no action, so that none is recommended."""
 
     @classmethod
     def concatenate(cls, blocks: list[Recommendation]) -> Recommendation:
@@ -42,12 +44,64 @@ class Recommendation:
             best=np.concatenate([block.best for block in blocks]),
             q=np.concatenate([block.q for block in blocks]),
             supported=np.concatenate([block.supported for block in blocks]),
+            withheld=np.concatenate([block.withheld for block in blocks]),
         )
+
+    def without(self, states: Mask) -> Recommendation:
+        """The same, but with nothing recommended or known in `states`."""
+        if not states.any():
+            return self
+        return replace(
+            self,
+            q=np.where(states[:, None], np.nan, self.q),
+            supported=self.supported & ~states[:, None],
+            withheld=self.withheld | states,
+        )
+
+    def assign(self, rows: Indices, other: Recommendation) -> None:
+        """Overwrite the states at `rows` with those of `other`."""
+        self.best[rows] = other.best
+        self.q[rows] = other.q
+        self.supported[rows] = other.supported
+        self.withheld[rows] = other.withheld
+
+    @property
+    def indices(self) -> Indices:
+        """The position in `labels` of each state's recommended action; −1 if it has none."""
+        return np.where(self.withheld, -1, self.best)
 
     @property
     def actions(self) -> Array:
-        """The label of each state's best action."""
+        """The label of each state's action. If some have none, these are objects, with None."""
+        if self.withheld.any():
+            return np.asarray(np.array([*self.labels, None], object)[self.indices])
         return np.array(self.labels)[self.best]
+
+    @property
+    def first_action(self) -> Any:
+        """The label of the first state's action; None if it has none."""
+        return None if self.withheld[0] else self.labels[self.best[0]]
+
+    def diagnose(self, outside: Mask | None, lacks_history: bool) -> list[Diagnostic]:
+        """Why some states have no action. `outside` marks those that the range check flagged.
+
+        `lacks_history` says that the model's states include a history that the query cannot give.
+        """
+        if not self.withheld.any():
+            return []
+        if outside is None:
+            outside = np.zeros(len(self.withheld), bool)
+        gap = "the data has no row of an allowed action in that state"
+        if lacks_history:
+            gap = "this model needs the episode's earlier rows, which only predict reads"
+        reasons = [(outside, "the state lies outside the data"), (self.withheld & ~outside, gap)]
+        sentences = [
+            f"No action is recommended{in_rows(states)}, since {reason}."
+            for states, reason in reasons
+            if states.any()
+        ]
+        sentences.append("Do not rely on the value there.")
+        return [Diagnostic("no_recommendation", " ".join(sentences))]
 
     def first(self) -> dict[Any, float]:
         """The known values of the first state, by action."""
@@ -71,19 +125,34 @@ class ActionValues:
         """The actions that have values, as a user sees them."""
         return typed_labels(self.provenance.labels)
 
+    @property
+    def is_table(self) -> bool:
+        """Whether each state of the data has a cell of its own, and any other has none."""
+        return isinstance(self.cells, TabularPartition)
+
+    def q(self, phi: Matrix) -> Floats:
+        """Q(s, a) of every action, whether or not the data supports it."""
+        return self.model.q(phi) if isinstance(self.model, Network) else dense(phi @ self.model.T)
+
     def recommend(self, phi: Matrix, allowed: Mask | None) -> tuple[Recommendation, Floats]:
-        """The best allowed and supported action in each state, and that action's value."""
-        q = self.model.q(phi) if isinstance(self.model, Network) else dense(phi @ self.model.T)
+        """The best allowed and supported action in each state, and that action's value.
+
+        A table withholds it in a state that it lacks, or where no allowed action was logged.
+        """
+        q = self.q(phi)
         cells = self.cells.find(phi)
         ranks = self.support.priorities(cells, allowed)
         best = self.support.best(q, ranks)
         best_values = q[np.arange(len(q)), best]
-        if isinstance(self.cells, TabularPartition):
-            never_taken = self.support.counts[cells] == 0
-            q[never_taken & (ranks == 0)] = np.nan
+        supported = ranks > 0
+        if self.is_table:
+            was_taken = (self.support.counts[cells] > 0) & (cells >= 0)[:, None]
+            q[~was_taken] = np.nan
+            supported &= was_taken
         if allowed is not None:
             q[~allowed] = np.nan
-        return Recommendation(labels=self.labels, best=best, q=q, supported=ranks > 0), best_values
+        recommendation = Recommendation(self.labels, best, q, supported, ~supported.any(axis=1))
+        return recommendation, best_values
 
     def read_mask(self, rows: Any, n: int) -> Mask:
         """A query's `allowed_actions` as `n` rows with a column for each of `labels`.

@@ -24,11 +24,14 @@ class Queries(ABC):
 
     Each takes features as `phi`, or raw states as `observations`. One state, as a flat list or an
     object by column name, gives one answer. A matrix, a list of states or a data frame gives an
-    array.
+    array. If a model's only history is the step, an observation by column name may carry `step`,
+    which is 0 for an episode's first row.
     """
 
     @abstractmethod
-    def _answer(self, phi: Any, observations: Any, with_errors: bool, allowed: Any) -> Answer: ...
+    def _answer(
+        self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool
+    ) -> Answer: ...
 
     def value(
         self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
@@ -40,9 +43,13 @@ class Queries(ABC):
     def action(
         self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
     ) -> Any:
-        """The best of the actions that are allowed and that the data supports."""
+        """The best of the actions that are allowed and that the data supports.
+
+        It is None for a state outside the data, and `check` says why. An array with such a state
+        holds objects.
+        """
         recommendation, single = self._recommend(phi, observations, allowed_actions)
-        return recommendation.labels[recommendation.best[0]] if single else recommendation.actions
+        return recommendation.first_action if single else recommendation.actions
 
     def q(self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None) -> Any:
         """Q(s, a): a dict by action for one state; else a column for each of `actions`.
@@ -58,9 +65,11 @@ class Queries(ABC):
         errors = answer.sampling_errors
         return float(errors[0]) if errors is not None and single else errors
 
-    def check(self, phi: Any = None, *, observations: Any = None) -> list[Diagnostic]:
-        """What a value query would flag: states far outside the data, or features never seen."""
-        answer, _ = self._ask(phi, observations)
+    def check(
+        self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
+    ) -> list[Diagnostic]:
+        """What a query would flag: states outside the data, or an action that needs the step."""
+        answer, _ = self._ask(phi, observations, allowed=allowed_actions, sweeps_steps=True)
         return answer.diagnostics
 
     def _recommend(self, phi: Any, observations: Any, allowed: Any) -> tuple[Recommendation, bool]:
@@ -70,7 +79,12 @@ class Queries(ABC):
         return answer.recommendation, single
 
     def _ask(
-        self, phi: Any, observations: Any, with_errors: bool = False, allowed: Any = None
+        self,
+        phi: Any,
+        observations: Any,
+        with_errors: bool = False,
+        allowed: Any = None,
+        sweeps_steps: bool = False,
     ) -> tuple[Answer, bool]:
         """The answer, and whether the query was about a single state."""
         if observations is None and has_column_names(phi):  # As in `model.value({"age": 50})`.
@@ -78,7 +92,7 @@ class Queries(ABC):
             phi = None
         phi, single_phi = as_rows(phi)
         observations, single_observation = as_rows(observations)
-        answer = self._answer(phi, observations, with_errors, allowed)
+        answer = self._answer(phi, observations, with_errors, allowed, sweeps_steps)
         return answer, single_phi or single_observation
 
 
@@ -108,8 +122,10 @@ class Predictor(Queries):
         arrays: dict[str, Any] = model_file.to_arrays(self.function)
         np.savez(file, **arrays)
 
-    def _answer(self, phi: Any, observations: Any, with_errors: bool, allowed: Any) -> Answer:
-        return self.function.answer(phi, observations, with_errors, allowed)
+    def _answer(
+        self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool
+    ) -> Answer:
+        return self.function.answer(phi, observations, with_errors, allowed, sweeps_steps)
 
 
 def load(file: File) -> Predictor:

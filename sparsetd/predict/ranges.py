@@ -110,6 +110,19 @@ class RangeCheck:
                 diagnostics.append(Diagnostic(rule.code, self._message(rule, matrix, columns)))
         return diagnostics
 
+    def rows_outside(self, matrix: Matrix) -> Mask:
+        """The rows with a value out of range, which includes a label that the data lacks."""
+        if not sp.issparse(matrix):
+            return np.asarray(((matrix < self.floor) | (matrix > self.ceiling)).any(axis=1))
+        # Count as if every entry were 0, and then correct the count for those that are stored.
+        entries = sp.coo_array(matrix)
+        entries.sum_duplicates()
+        rows, columns = entries.coords
+        zero_is_outside = (self.floor > 0) | (self.ceiling < 0)
+        is_outside = (entries.data < self.floor[columns]) | (entries.data > self.ceiling[columns])
+        changes = is_outside.astype(float) - zero_is_outside[columns]
+        return np.asarray(zero_is_outside.sum() + np.bincount(rows, changes, matrix.shape[0]) > 0)
+
     def _columns_outside(self, matrix: Matrix) -> Mask:
         if self.names is not None:  # A blank would hide its column's extremes.
             return _any_in_column((matrix < self.floor) | (matrix > self.ceiling))

@@ -1,5 +1,6 @@
 """The step of a queried state: how many rows of its episode came before it."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from sparsetd.data.labels import label
 from sparsetd.data.layout import Record
 from sparsetd.data.observations import Observations, has_column_names
 from sparsetd.data.scalars import casefolded, number
-from sparsetd.errors import InputError, quoted
-from sparsetd.predict.ranges import widened
+from sparsetd.errors import Diagnostic, InputError, quoted
+from sparsetd.predict.ranges import in_rows, widened
 
 STEP_TOLERANCE = 1e-6
 """Times such as 0.1, 0.2, 0.3 miss a whole number of steps by rounding alone."""
@@ -34,10 +35,9 @@ class StepColumn(Record):
             values = cells.astype(float)
         else:
             values = np.array([_cell_number(cell) for cell in cells])
-        steps = (values - self.first) / self.gap
+        steps = (np.where(np.isinf(values), np.nan, values) - self.first) / self.gap
         whole = steps.round()
-        is_valid = np.isclose(steps, whole, rtol=0, atol=STEP_TOLERANCE)
-        is_valid &= (whole >= 0) & (whole < np.inf)
+        is_valid = (whole >= 0) & (np.abs(steps - whole) <= STEP_TOLERANCE)
         is_invalid = ~(is_valid | np.isnan(values))
         if is_invalid.any():
             row = int(is_invalid.argmax())
@@ -94,10 +94,25 @@ class Steps(Record):
 
     def far_outside(self, steps: Floats) -> Mask:
         """Which steps lie as far beyond the data as would flag any other column."""
+        return steps > self._ceiling
+
+    def diagnose(self, steps: Floats) -> list[Diagnostic]:
+        """`outside_data`, if some of the steps are `far_outside`."""
+        is_outside = self.far_outside(steps)
+        if not is_outside.any():
+            return []
+        message = (
+            f"The step{in_rows(is_outside)} lies far beyond the data, whose episodes reach "
+            f"{self.columns[0].name} {self.columns[0].at(self.last or 0):.10g}, so the value is a "
+            "guess."
+        )
+        return [Diagnostic("outside_data", message)]
+
+    @functools.cached_property
+    def _ceiling(self) -> float:
         if self.last is None:
-            return np.zeros(len(steps), bool)
-        _, ceiling = widened(np.zeros(1), np.full(1, float(self.last)))
-        return np.asarray(steps > ceiling)
+            return np.inf
+        return float(widened(np.zeros(1), np.full(1, float(self.last)))[1][0])
 
 
 def _cells(rows: Any, observations: Observations, name: str) -> Any:

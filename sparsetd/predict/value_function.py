@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.data.checks import feature_matrix, feature_names
 from sparsetd.data.layout import Column
-from sparsetd.data.observations import Observations, parse_observations
+from sparsetd.data.observations import parse_observations
 from sparsetd.data.transitions import zero_rows
 from sparsetd.errors import Diagnostic, InputError, listing
 from sparsetd.predict.action_values import ActionValues, Recommendation
 from sparsetd.predict.network import Network
-from sparsetd.predict.observations import InputReader
+from sparsetd.predict.queried_states import ObservationExpander, QueriedStates
 from sparsetd.predict.ranges import RangeCheck, in_rows
+from sparsetd.predict.step_sweep import StepSweep
 from sparsetd.predict.steps import Steps
 
 _SPARSE_ROW_ENTRIES = 64
@@ -36,14 +37,6 @@ class Answer:
     """Which of the states are unlike any in the data."""
     recommendation: Recommendation | None = None
     """None unless the model has action values."""
-
-
-class _Query(NamedTuple):
-    blocks: Iterable[Matrix]
-    """φ of the query's states, in blocks of rows."""
-    diagnostics: list[Diagnostic]
-    inputs: Floats | None = None
-    """The matrix of inputs, if a basis made the features."""
 
 
 @dataclass(frozen=True)
@@ -94,27 +87,42 @@ class ValueFunction:
         """About how many numbers the features of a state take."""
         return _SPARSE_ROW_ENTRIES if self.basis and self.basis.sparse else len(self.weights)
 
+    @functools.cached_property
+    def query_steps(self) -> Steps | None:
+        """How an observation gives its step; None unless that is the model's only history."""
+        if not (self.basis and self.basis.history_is_step):
+            return None
+        return self.steps or Steps.beside(self.basis.inputs.names)
+
     def answer(
         self,
         phi: Any = None,
         observations: Any = None,
         with_errors: bool = False,
         allowed: Any = None,
+        sweeps_steps: bool = True,
     ) -> Answer:
-        """Answer a query about rows of features, dense or sparse, or else of raw observations."""
+        """Answer a query about rows of features, dense or sparse, or else of raw observations.
+
+        `sweeps_steps` tries each state that has no step at every step, to diagnose `step_needed`.
+        """
         if (phi is None) == (observations is None):
             raise InputError("Give the states as phi or as observations; one of the two.")
-        blocks, diagnostics, inputs = self._features(phi, observations)
+        states = self._read_states(phi, observations)
         mask = self._action_mask(allowed, observations if phi is None else phi)
 
-        answer = self.evaluate(blocks, with_errors, mask)
+        answer = self.evaluate(states.blocks, with_errors, mask)
         if observations is not None:
             _require_no_overflow(answer.values)
-        if inputs is not None and answer.sampling_errors is not None:
-            answer = replace(
-                answer, sampling_errors=self._with_averaging(answer.sampling_errors, inputs)
-            )
-        return replace(answer, diagnostics=diagnostics) if diagnostics else answer
+        if states.averaged is not None and answer.sampling_errors is not None:
+            errors = self._with_averaging(answer.sampling_errors, states)
+            answer = replace(answer, sampling_errors=errors)
+        if states.diagnostics:
+            answer = replace(answer, diagnostics=states.diagnostics)
+        if answer.recommendation and states.averaged is not None and self._sweep:
+            answer = self._over_steps(answer, states, mask, sweeps_steps)
+        lacks_history = states.averaged is not None and not self.query_steps
+        return _with_reasons(answer, states.outside, lacks_history)
 
     def evaluate(
         self, blocks: Iterable[Matrix], with_errors: bool, mask: Mask | None = None
@@ -134,6 +142,8 @@ class ValueFunction:
                 recommendations.append(recommendation)
                 if self.actions.provenance.greedy:
                     values = best_values
+                if isinstance(self.actions.model, Network) and self.basis and self.basis.tabular:
+                    values = np.where(zero_rows(block), 0, values)  # As weights would give.
             value_blocks.append(values)
             if with_errors and len(self.covariance_factor):
                 error_blocks.append(self._standard_errors(block))
@@ -165,6 +175,29 @@ class ValueFunction:
             )
         return lambda states: states
 
+    def answerer(self, columns: Sequence[Column]) -> Callable[[Matrix, Mask | None], Answer]:
+        """What answers for the stored states of a dataset with these `columns`, given their masks.
+
+        The states are followed by the basis's history. Those outside the data get no action.
+        """
+        to_features = self.reader(columns)
+        inputs = self.basis.inputs.within(columns) if self.basis else None
+
+        def answer(states: Matrix, allowed: Mask | None) -> Answer:
+            phi = to_features(states)
+            result = self.evaluate([phi], True, allowed)
+            if result.recommendation is None:
+                return result
+            if inputs is None:
+                outside = self._feature_check.rows_outside(phi)
+            else:
+                steps = dense(states[:, -1:])[:, 0] if self.query_steps else None
+                values = inputs.of_states(states[:, : len(columns)])
+                outside = self._expander.outside(values, steps)
+            return replace(result, recommendation=result.recommendation.without(outside))
+
+        return answer
+
     def _action_mask(self, allowed: Any, states: Any) -> Mask | None:
         if allowed is None:
             return None
@@ -178,41 +211,53 @@ class ValueFunction:
         components = dense(phi[:, self.covariance_columns] @ self.covariance_factor.T)
         return np.asarray(np.hypot.reduce(components, axis=1))
 
-    def _with_averaging(self, errors: Floats, inputs: Floats) -> Floats:
+    def _with_averaging(self, errors: Floats, states: QueriedStates) -> Floats:
         """`errors` plus that of the mean over histories. The same luck moves both, so they add."""
         basis = self.basis
-        if not (basis and isinstance(basis.expansion, Auto) and basis.history):
-            return errors
+        inputs = states.inputs
+        assert basis is not None
+        assert isinstance(basis.expansion, Auto)
+        assert inputs is not None
         slices = row_slices(len(inputs), self.entries_per_row)
         added = [basis.expansion.averaging_errors(inputs[rows], basis.inputs) for rows in slices]
-        return np.asarray(errors + np.concatenate(added))
+        return np.asarray(errors + np.concatenate(added) * states.averaged)
 
-    def _features(self, phi: Any, rows: Any) -> _Query:
+    def _over_steps(
+        self, answer: Answer, states: QueriedStates, mask: Mask | None, diagnoses: bool
+    ) -> Answer:
+        """A policy's answer, completed for the states whose step was not given."""
+        sweep = self._sweep
+        assert sweep is not None
+        assert answer.recommendation is not None
+        assert states.inputs is not None
+        assert states.averaged is not None
+        lacks_step = states.averaged
+        rows = np.flatnonzero(
+            lacks_step if states.outside is None else lacks_step & ~states.outside
+        )
+        if sweep.actions.is_table:
+            for block, pooled, best_values in sweep.pooled(states.inputs, mask, rows):
+                answer.recommendation.assign(block, pooled)
+                if sweep.actions.provenance.greedy:
+                    answer.values[block] = best_values
+        found = sweep.diagnose(states.inputs, mask, rows) if diagnoses else []
+        return replace(answer, diagnostics=[*answer.diagnostics, *found]) if found else answer
+
+    def _read_states(self, phi: Any, rows: Any) -> QueriedStates:
         if phi is None:
-            observations = parse_observations("observations", rows)
             if self.basis:
-                return self._expand(observations, self.basis)
+                return self._expander.expand(rows)
             # Without a basis the observations are the features, though perhaps given by name.
+            observations = parse_observations("observations", rows)
             phi = observations.matrix
             if phi is None:
                 columns = observations.columns(self.names, range(len(self.weights)))
                 phi = list(zip(*columns, strict=True))
         matrix = feature_matrix("phi", phi)
         self._require_width(matrix.shape[1])
-        return _Query([matrix], self._feature_check.diagnose(matrix))
-
-    def _expand(self, observations: Observations, basis: Basis) -> _Query:
-        values = self._input_reader.read(observations)
-        diagnostics = self._input_check.diagnose(values)
-        if basis.tabular:
-            phi = basis.features(values)
-            unseen = zero_rows(phi)
-            if unseen.any():
-                message = f"The state{in_rows(unseen)} never occurs in the data, so it is given 0."
-                diagnostics.append(Diagnostic("unseen_state", message))
-            return _Query([phi], diagnostics)
-        slices = row_slices(len(values), self.entries_per_row)
-        return _Query((basis.features(values[rows]) for rows in slices), diagnostics, values)
+        diagnostics = self._feature_check.diagnose(matrix)
+        outside = self._feature_check.rows_outside(matrix) if diagnostics and self.labels else None
+        return QueriedStates([matrix], diagnostics, outside)
 
     def _require_width(self, width: int) -> None:
         if width == len(self.weights):
@@ -227,18 +272,33 @@ class ValueFunction:
         )
 
     @functools.cached_property
-    def _input_reader(self) -> InputReader:
+    def _expander(self) -> ObservationExpander:
         assert self.basis is not None
-        return InputReader(self.basis.inputs)
+        return ObservationExpander(self.basis, self.query_steps, self.entries_per_row)
 
     @functools.cached_property
-    def _input_check(self) -> RangeCheck:
-        assert self.basis is not None
-        return RangeCheck.of_inputs(self.basis.inputs)
+    def _sweep(self) -> StepSweep | None:
+        if not (self.basis and self.actions and self.query_steps):
+            return None
+        return StepSweep(self.basis, self.actions, self.query_steps)
 
     @functools.cached_property
     def _feature_check(self) -> RangeCheck:
         return RangeCheck.of_features(self.low, self.high)
+
+
+def _with_reasons(answer: Answer, outside: Mask | None, lacks_history: bool) -> Answer:
+    """The answer with no action for the states `outside` the data, and why any state has none."""
+    recommendation = answer.recommendation
+    if recommendation is None:
+        return answer
+    if outside is not None:
+        recommendation = recommendation.without(outside)
+    reasons = recommendation.diagnose(outside, lacks_history)
+    if not reasons:
+        return answer
+    diagnostics = [*answer.diagnostics, *reasons]
+    return replace(answer, recommendation=recommendation, diagnostics=diagnostics)
 
 
 def _require_no_overflow(values: Floats) -> None:

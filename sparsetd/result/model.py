@@ -130,6 +130,9 @@ class Model(Predictor):
         With `rows="all"` each step has a row, whose value counts its own reward too. The episodes
         are those that were fitted, or those of `table`, which is read as the fitted one was but
         for any `options`, such as `until`.
+
+        A policy adds `action`: what to do next, or with `rows="all"` at that step. It is null for
+        a terminated episode, and for a state outside the data.
         """
         import pyarrow  # It is slow to import, and a fit of arrays never needs it.
 
@@ -143,8 +146,13 @@ class Model(Predictor):
             columns = step_values(self.function, data)
         else:
             columns = episode_values(self.function, data, training=self.data)
+        # The type of the actions is stated, since a column of nothing but None would have none.
+        types = {"action": pyarrow.array(self.actions).type}
         return pyarrow.table(
-            {name: pyarrow.array(values, from_pandas=True) for name, values in columns.items()}
+            {
+                name: pyarrow.array(values, types.get(name), from_pandas=True)
+                for name, values in columns.items()
+            }
         )
 
     def bound(self, delta: float | None = None) -> dict[str, Any]:

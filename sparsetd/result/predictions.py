@@ -1,6 +1,7 @@
 """The values of a dataset's own episodes, each with its own history."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, dense, 
 from sparsetd.bases.history import with_history
 from sparsetd.data.batches import batch_metadata, replace_batches
 from sparsetd.data.imputation import blank_successors
+from sparsetd.data.labels import Codebook
 from sparsetd.data.layout import Column, Data
 from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import id_order
@@ -18,7 +20,7 @@ from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.views import Patched
 from sparsetd.dictionary.stepwise import least_squares
-from sparsetd.predict.value_function import ValueFunction
+from sparsetd.predict.value_function import Answer, ValueFunction
 
 _DRIFT_ROWS = 50_000
 _MAX_DRIFT_FEATURES = 100
@@ -29,22 +31,26 @@ def step_values(function: ValueFunction, data: Data) -> dict[str, Any]:
     """The columns of a table with a row for each step that has a reward."""
     scored = _Scored.of(function, data)
     rows = scored.rows
-    values, errors = scored.evaluate(rows.states(scored.value_and_error))
+    answers = scored.answers_for(rows, of_next=False)
+    values, errors = scored.evaluate(answers)
     ids = _episode_ids(scored.batches)
     ranks = np.argsort(id_order(ids))
     order = np.argsort(ranks[rows.episode], kind="stable")
     columns = {"episode": ids[rows.episode], "step": rows.step, "value": values}
-    return _ordered(columns | {"sampling_error": errors}, order)
+    return _ordered(
+        columns | {"sampling_error": errors} | _action_column(function, answers[:, 2]), order
+    )
 
 
 def episode_values(function: ValueFunction, data: Data, training: Data) -> dict[str, Any]:
     """The columns of a table with each episode's value after its last reward.
 
-    Where the state that followed that reward was not seen, `training` tells how states move.
+    Where the state that followed that reward was not seen, `training` tells how states move. A
+    policy's action is then that for the last state that was seen, one step later.
     """
     scored = _Scored.of(function, data)
     ends = scored.rows[np.flatnonzero(scored.rows.is_last)]
-    answers = ends.next_states(scored.value_and_error)
+    answers = scored.answers_for(ends, of_next=True)
     is_open = scored.is_open[ends.rows]
     if is_open.any():
         drift = _Drift.of(scored if data is training else _Scored.of(function, training))
@@ -63,7 +69,7 @@ def episode_values(function: ValueFunction, data: Data, training: Data) -> dict[
         is_new = ids[found] != last.ids
         answers = answers[found]
         if is_new.any():
-            answers[is_new] = scored.value_and_error(scored.with_no_past(last.states[is_new]))
+            answers[is_new] = scored.answers(scored.with_no_past(last.states[is_new]))
         ids, times, is_over = last.ids, last.times, last.terminated
 
     values, errors = scored.evaluate(answers)
@@ -72,6 +78,7 @@ def episode_values(function: ValueFunction, data: Data, training: Data) -> dict[
         "time": _as_times(times, data),
         "value": np.where(is_over, 0, values),
         "sampling_error": np.where(is_over, 0, errors),
+        **_action_column(function, np.where(is_over, -1, answers[:, 2])),
     }
     return _ordered(columns, id_order(ids))
 
@@ -87,6 +94,8 @@ class _Scored:
     rows: Trajectories
     is_open: Mask
     """For each row of the batches, whether its next state was not seen."""
+    actions: list[str]
+    """The labels of the dataset's action codes."""
 
     @classmethod
     def of(cls, function: ValueFunction, data: Data) -> _Scored:
@@ -113,19 +122,55 @@ class _Scored:
         is_open = np.zeros(len(rows), bool)
         for index, open_rows in unseen.items():
             is_open[rows.offsets[index] + open_rows] = True
-        return cls(function, columns, batches, rows, is_open)
+        return cls(function, columns, batches, rows, is_open, layout.actions or [])
 
     @functools.cached_property
     def features(self) -> Callable[[Matrix], Matrix]:
         return self.function.reader(self.columns)
 
-    def value_and_error(self, states: Matrix) -> Floats:
-        """Two columns. The second is NaN if the sampling error is not known."""
-        blocks = row_slices(states.shape[0], self.function.entries_per_row)
-        answer = self.function.evaluate((self.features(states[rows]) for rows in blocks), True)
-        errors = answer.sampling_errors
-        unknown = np.full(len(answer.values), np.nan)
-        return np.column_stack([answer.values, unknown if errors is None else errors])
+    @functools.cached_property
+    def _answer(self) -> Callable[[Matrix, Mask | None], Answer]:
+        return self.function.answerer(self.columns)
+
+    def answers(self, states: Matrix, allowed: Mask | None = None) -> Floats:
+        """Three columns: the value, its sampling error or NaN, and the action's index or −1."""
+        table = np.full((states.shape[0], 3), [np.nan, np.nan, -1])
+        for rows in row_slices(len(table), self.function.entries_per_row):
+            answer = self._answer(states[rows], None if allowed is None else allowed[rows])
+            table[rows, 0] = answer.values
+            if answer.sampling_errors is not None:
+                table[rows, 1] = answer.sampling_errors
+            if answer.recommendation:
+                table[rows, 2] = answer.recommendation.indices
+        return table
+
+    def answers_for(self, rows: Trajectories, of_next: bool) -> Floats:
+        """`answers` for the states or the next states of `rows`, under the dataset's masks."""
+        gather = Trajectories.next_states if of_next else Trajectories.states
+        allowed = self._allowed(of_next)
+        if allowed is None:
+            return np.asarray(gather(rows, self.answers))
+        blocks = (rows[block] for block in row_slices(len(rows), len(self.columns)))
+        return np.vstack([self.answers(gather(block), allowed[block.rows]) for block in blocks])
+
+    def _allowed(self, of_next: bool) -> Mask | None:
+        """For each row of the batches, which of the function's actions it allows; None for all."""
+        actions = self.function.actions
+        if not (actions and actions.labels):
+            return None
+        codes = Codebook(self.actions).codes(actions.provenance.labels)
+        allowed = None
+        for index, (start, stop) in enumerate(itertools.pairwise(self.rows.offsets)):
+            decisions = batch_metadata(self.batches, index).decisions
+            if decisions is None:
+                continue
+            mask = decisions.next_allowed if of_next else decisions.allowed
+            if mask is not None:
+                if allowed is None:
+                    allowed = np.ones((len(self.rows), len(codes)), bool)
+                has_column = codes < mask.shape[1]
+                allowed[start:stop, has_column] = mask[:, codes[has_column]]
+        return allowed
 
     def evaluate(self, answers: Floats) -> tuple[Floats, Floats]:
         return self.function.clipped(answers[:, 0]), answers[:, 1]
@@ -169,7 +214,7 @@ class _Drift:
         n_rows = min(_DRIFT_ROWS, (1 << 24) // max(function.entries_per_row, len(scored.columns)))
         rows = scored.rows[seen[:: -(-len(seen) // max(n_rows, 1))]]
         carried = scored.unchanged(rows)
-        changes = rows.next_states(scored.value_and_error) - scored.value_and_error(carried)
+        changes = rows.next_states(scored.answers) - scored.answers(carried)
         phi = scored.features(carried)
 
         used = np.flatnonzero(function.weights)
@@ -208,6 +253,13 @@ class _LastRows:
         ids, times, states, terminated = map(np.concatenate, zip(*parts, strict=True))
         _, latest = np.unique(ids, return_index=True)
         return cls(ids[latest], times[latest], states[latest], terminated[latest])
+
+
+def _action_column(function: ValueFunction, indices: Floats) -> dict[str, Array]:
+    """A policy's actions by label, with None for the index −1. State values have no such column."""
+    if not function.labels:
+        return {}
+    return {"action": np.array([*function.labels, None], object)[indices.astype(int)]}
 
 
 def _staying(batch: Transitions, rows: Indices) -> Transitions:

@@ -33,7 +33,7 @@ def answer_one(function: ValueFunction, query: ValueQuery) -> Response:
     if recommendation:
         actions = recommendation.labels
         is_supported = recommendation.supported[0].tolist()
-        content["action"] = actions[recommendation.best[0]]
+        content["action"] = recommendation.first_action
         content["q"] = {label(action): q for action, q in recommendation.first().items()}
         content["supported"] = list(itertools.compress(actions, is_supported))
     if query.with_errors:
@@ -71,7 +71,7 @@ def answer_npy(
     """The values of the rows of an npy body, as an npy vector.
 
     If more is asked for it is a matrix, whose further columns are the sampling error, and then
-    the index of the best action and the value of each action.
+    the index of the best action (−1 if none is recommended) and the value of each action.
     """
     states = _read_npy(body)
     _require_query_limits(function, settings, n_rows=len(states), n_numbers=states.size)
@@ -88,8 +88,8 @@ def answer_npy(
     if query.with_q:
         if answer.recommendation is None:
             raise InputError("q needs a model that was fitted with a policy.")
-        result = np.column_stack([result, answer.recommendation.best, answer.recommendation.q])
-    codes = ", ".join(diagnostic.code for diagnostic in answer.diagnostics)
+        result = np.column_stack([result, answer.recommendation.indices, answer.recommendation.q])
+    codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in answer.diagnostics))
     headers = {"Sparsetd-Diagnostics": codes} if codes else None
     return Response(npy_bytes(result), headers=headers, media_type=NPY)
 

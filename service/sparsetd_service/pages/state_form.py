@@ -10,7 +10,10 @@ _MAX_CHOICES = 500
 
 
 def state_fields(function: ValueFunction) -> list[dict[str, Any]] | None:
-    """A field for each raw column or, without a basis, each feature. None if they are too many."""
+    """A field for each raw column and any step or, without a basis, for each feature.
+
+    None if they are too many.
+    """
     if function.basis is None:
         if len(function.weights) > _MAX_FIELDS:
             return None
@@ -20,7 +23,12 @@ def state_fields(function: ValueFunction) -> list[dict[str, Any]] | None:
     columns = function.basis.inputs.used
     if len(columns) > _MAX_FIELDS:
         return None
-    return [_column_field(column) for column in columns]
+    fields = [_column_field(column) for column in columns]
+    steps = function.query_steps
+    if steps and steps.columns[0].name not in (column.name for column in columns):
+        step = steps.columns[0]
+        fields.append({"name": step.name, "value": f"{step.first:.10g}", "hint": step.counting})
+    return fields
 
 
 def _column_field(column: Input) -> dict[str, Any]:

@@ -85,6 +85,8 @@ def read_observation(text: str, function: ValueFunction) -> Any:
     pairs = [match.groups() for match in map(_NAME_AND_VALUE.fullmatch, cells) if match]
     if len(pairs) == len(cells):
         column_names = function.basis.inputs.names if function.basis else function.names
+        if function.query_steps:
+            column_names = [*column_names, *(step.name for step in function.query_steps.columns)]
         given_names = {casefolded(name) for name, _ in pairs}
         if not given_names.isdisjoint(map(casefolded, column_names)):
             return {name.strip(): parse_cell(value) for name, value in pairs}

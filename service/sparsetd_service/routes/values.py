@@ -35,7 +35,8 @@ _OBSERVATION = {
     "name": "observation",
     "in": "query",
     "description": "In place of phi, a raw state: its values in the order of the dataset's "
-    "columns, or name:value pairs, separated by commas; or a JSON object.",
+    "columns, or name:value pairs, separated by commas; or a JSON object. By name it may "
+    "also give the step, 0 for an episode's first row, to a model whose only history that is.",
     "schema": {"type": "string", "examples": ["age:50,ward:icu"]},
 }
 _STATES = {
@@ -53,7 +54,8 @@ _ALLOWED = {
 _Q = {
     "name": "q",
     "in": "query",
-    "description": "Add to an npy answer the index of the best action, and each action's value.",
+    "description": "Add to an npy answer the index of the best action, and each action's value. "
+    "Where no action is recommended these are -1 and NaN.",
     "schema": {"type": "boolean", "default": False},
 }
 _SAMPLING_ERROR = {

@@ -124,6 +124,7 @@ function rankActions(answer) {
 }
 
 function answerSentence(answer, rankedActions) {
+  if (answer.actions?.[0] === null) return element("p", "The data supports no action in this state.");
   const [best, runnerUp] = rankedActions.filter(({ isSupported }) => isSupported);
   if (runnerUp && Math.abs(best.q - runnerUp.q) <= TIE_TOLERANCE * Math.abs(best.q)) {
     return element("p", `The best actions are level here; ${answer.actions[0]} is only the commonest.`);
