@@ -49,7 +49,7 @@ class RangeCheck:
     @classmethod
     def of_features(cls, low: Floats, high: Floats) -> RangeCheck:
         """For features that ran from `low` to `high` in the data."""
-        floor, ceiling = _widened(low, high)
+        floor, ceiling = widened(low, high)
         always_zero = (floor == 0) & (ceiling == 0)
         rules = [
             _Rule(
@@ -68,7 +68,7 @@ class RangeCheck:
     @classmethod
     def of_inputs(cls, inputs: Inputs) -> RangeCheck:
         """For a matrix of inputs. A category's floor is 0, and an unseen label lies below it."""
-        floor, ceiling = _widened(
+        floor, ceiling = widened(
             np.array([column.low for column in inputs.used], float),
             np.array([column.high for column in inputs.used], float),
         )
@@ -110,6 +110,19 @@ class RangeCheck:
                 diagnostics.append(Diagnostic(rule.code, self._message(rule, matrix, columns)))
         return diagnostics
 
+    def rows_outside(self, matrix: Matrix) -> Mask:
+        """The rows with a value out of range, which includes a label that the data lacks."""
+        if not sp.issparse(matrix):
+            return np.asarray(((matrix < self.floor) | (matrix > self.ceiling)).any(axis=1))
+        # Count as if every entry were 0, and then correct the count for those that are stored.
+        entries = sp.coo_array(matrix)
+        entries.sum_duplicates()
+        rows, columns = entries.coords
+        zero_is_outside = (self.floor > 0) | (self.ceiling < 0)
+        is_outside = (entries.data < self.floor[columns]) | (entries.data > self.ceiling[columns])
+        changes = is_outside.astype(float) - zero_is_outside[columns]
+        return np.asarray(zero_is_outside.sum() + np.bincount(rows, changes, matrix.shape[0]) > 0)
+
     def _columns_outside(self, matrix: Matrix) -> Mask:
         if self.names is not None:  # A blank would hide its column's extremes.
             return _any_in_column((matrix < self.floor) | (matrix > self.ceiling))
@@ -139,7 +152,8 @@ def in_rows(is_flagged: Mask) -> str:
     return f" in rows {listing(np.flatnonzero(is_flagged), _MAX_ROWS_LISTED)}"
 
 
-def _widened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+def widened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The limits beyond which a value is far outside data that ran from `low` to `high`."""
     magnitude = np.maximum(np.abs(low), np.abs(high))
     margin = np.where(low < high, _MARGIN * (high - low), _CONSTANT_MARGIN * magnitude)
     return low - margin, high + margin
