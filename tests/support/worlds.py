@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+DEFER = -1
+"""What a policy answers to leave the choice to the logged policy."""
+
 
 @dataclass(frozen=True)
 class World:
@@ -18,28 +21,35 @@ class World:
     value: float | None = None
     """Of the logged policy, where it is known exactly."""
     n_actions: int = 0
-    """They are logged at random."""
+    logging: Callable | None = None
+    """(state, t) -> each action's chance, in the last axis. Without it, all are as likely."""
+    labels: tuple[str, ...] | None = None
+    """What a log calls the actions. Everywhere else they are numbered from 0."""
 
-    def log(self, n, observed=(999, 999), seed=0, dropout=None, final_row=False):
+    def log(self, n, observed=(999, 999), seed=0, dropout=None, final_row=False, propensity=None):
         """Each episode is cut off after a number of steps in the range `observed`.
 
         `dropout(state)` is the chance of being cut off sooner, on reaching a state. With
         `final_row`, a cut-off episode ends in a row that shows that state and no reward.
+        `propensity` names a column for the chance of the action that was taken.
         """
         rng, frames, t = np.random.default_rng(seed), [], 0
         state, ids = self.start(rng, n), np.arange(n)
         limits = rng.integers(observed[0], observed[1] + 1, n)
         while len(ids):
-            action = rng.integers(self.n_actions or 1, size=len(ids))
+            action = self._logged_action(rng, state, t, len(ids))
             cut = limits[ids] <= t
             if dropout and t:
                 cut |= rng.random(len(ids)) < dropout(state)
             following, reward, ends = self.step(rng, state, action, t)
-            row = {"episode": ids, "time": t}
-            row |= {name: values for name, values in state.items() if not name.startswith("_")}
+            row = {"episode": ids, "time": t} | _recorded(state)
             row["reward"] = np.where(cut, np.nan, reward) if final_row else reward
             row["terminated"] = ends & ~cut
-            frame = pd.DataFrame(row | ({"action": action} if self.n_actions else {}))
+            if self.n_actions:
+                row["action"] = np.take(self.labels, action) if self.labels else action
+            if propensity:
+                row[propensity] = self.chances(state, t, len(ids))[np.arange(len(ids)), action]
+            frame = pd.DataFrame(row)
             frames.append(frame if final_row else frame[~cut])
             t += 1
             on = ~ends & ~cut & (final_row | (limits[ids] > t))
@@ -52,12 +62,58 @@ class World:
         rng, total, t, n_left = np.random.default_rng(987), 0.0, 0, n
         state = self.start(rng, n)
         while n_left and t != horizon and self.gamma**t > 2e-4:
-            action = rng.integers(self.n_actions or 1, size=n_left)
+            action = self._logged_action(rng, state, t, n_left)
             state, reward, ends = self.step(rng, state, action, t)
             total += self.gamma**t * np.sum(reward)
             state = {name: values[~ends] for name, values in state.items()}
             t, n_left = t + 1, np.count_nonzero(~ends)
         return float(total / n)
+
+    def returns(self, policy, n, steps=None, seed=987):
+        """The return of each of `n` episodes, which meet the same luck under every policy.
+
+        `policy(recorded columns, t)` gives actions. The logged policy acts where it gives `DEFER`,
+        or if it is None. An episode that outlasts `steps` is paid its last reward for ever.
+        """
+        state = self.start(np.random.default_rng(seed), n)
+        totals, on, t = np.zeros(n), np.ones(n, bool), 0
+        while on.any() and self.gamma**t > 2e-4:
+            rng = np.random.default_rng([seed, t + 1])
+            action = self._logged_action(rng, state, t, n)
+            if policy:
+                chosen = policy({name: values[on] for name, values in _recorded(state).items()}, t)
+                action[on] = np.where(chosen == DEFER, action[on], chosen)
+            following, reward, ends = self.step(rng, state, action, t)
+            totals += self.gamma**t * reward * on
+            on, t = on & ~ends, t + 1
+            if t == steps:
+                return totals + self.gamma**t / (1 - self.gamma) * reward * on
+            # Episodes that are over stay in the arrays, so that the others keep their draws.
+            state = {name: np.where(on, following[name], state[name]) for name in state}
+        return totals
+
+    def chances(self, state, t, n):
+        """Of each action under the logged policy, with a row for each of the `n` episodes."""
+        chances = self.logging(state, t) if self.logging else 1 / self.n_actions
+        return np.broadcast_to(chances, (n, self.n_actions))
+
+    def _logged_action(self, rng, state, t, n):
+        if not self.logging:
+            return rng.integers(self.n_actions or 1, size=n)
+        luck, action, tail = rng.random(n), np.zeros(n, int), 0.0
+        for chance in self.chances(state, t, n).T[:0:-1]:
+            tail = tail + chance
+            action += luck < tail
+        return action
+
+
+def either(chance):
+    """The chances of two actions, from that of the second."""
+    return np.stack([1 - chance, chance], axis=-1)
+
+
+def _recorded(state):
+    return {name: values for name, values in state.items() if not name.startswith("_")}
 
 
 def _ends(rng, action, hazard):
