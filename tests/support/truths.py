@@ -5,7 +5,7 @@ A policy is a function of the recorded columns and the step, as in `World.return
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ def policy_of(model, labels):
     return policy
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Simulated:
     """Values from `n` rollouts, paired with those of a policy whose value is known if it helps."""
 
@@ -76,6 +76,7 @@ class Simulated:
     def logged(self):
         return self.precise_value(None) if self.world.value is None else self.world.value
 
+    @cache  # noqa: B019 - truths are constants
     def precise_value(self, policy):
         return float(self.world.returns(policy, self.n_precise, self.steps, seed=988).mean())
 
@@ -94,7 +95,7 @@ class Simulated:
         return [self.world.returns(each, self.n, self.steps) - values[each] for each in values]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tabular:
     """Exact values, where the state is one column with finitely many values."""
 

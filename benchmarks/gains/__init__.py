@@ -1,0 +1,1 @@
+"""Logs with actions, and the true values of the policies that are learned from them."""
