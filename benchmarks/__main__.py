@@ -21,6 +21,8 @@ SECTIONS = (
     "state_values",
     "untuned",
     "policies",
+    "policy_gains",
+    "untuned_policies",
     "lspi",
     "pages",
     "cluster",
