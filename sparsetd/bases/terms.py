@@ -15,6 +15,8 @@ from sparsetd.data.layout import Record
 
 _MAX_LOG = 300
 """The largest size of a score's linear predictor, so that its exponential stays finite."""
+_MIN_LOGIT = -50
+"""A chance stays above 1e-22, so that products of it do not underflow."""
 
 
 class Variables:
@@ -139,7 +141,7 @@ class Score(Record):
 
 
 def inverse_link(link: Link, predictor: Floats) -> Floats:
-    odds = np.exp(predictor.clip(-_MAX_LOG, _MAX_LOG))
+    odds = np.exp(predictor.clip(_MIN_LOGIT if link == "logit" else -_MAX_LOG, _MAX_LOG))
     return np.asarray(odds / (1 + odds) if link == "logit" else odds)
 
 

@@ -26,6 +26,14 @@ _NEGLIGIBLE_COUNT = 1e-9
 """What a row with an unknown outcome counts for: it matters only in a cell that has no other."""
 
 
+def observed_counts(mdp: EmpiricalMdp, partition: Partition) -> Floats:
+    """The rows by cell and action whose outcome was observed, not imputed or guessed."""
+    row_counts = np.where(mdp.is_observed, 1, _NEGLIGIBLE_COUNT)
+    counts = partition.totals(mdp, mdp.sum_by_pair(row_counts))
+    counts[counts < np.minimum(1, counts.max(axis=1, keepdims=True))] = 0
+    return counts
+
+
 class BatchConstraint:
     """The supported actions of an empirical MDP, and the greedy choice among them."""
 
@@ -34,6 +42,7 @@ class BatchConstraint:
         mdp: EmpiricalMdp,
         partition: Partition,
         representation: Representation,
+        counts: Floats,
         min_support: int,
     ) -> None:
         self._mdp = mdp
@@ -41,8 +50,8 @@ class BatchConstraint:
         self._partition = partition
         self._representation = representation
         reward_norm = mdp.data.states.standardizer.reward_norm
-        self._support = Support(
-            counts=self._supporting_counts(),
+        self.support = Support(
+            counts=counts,
             min_support=np.array(float(min_support)),
             tolerance=np.array(_TIE_TOLERANCE * reward_norm / math.sqrt(mdp.data.n_rows)),
             delays=np.empty(0),
@@ -63,7 +72,7 @@ class BatchConstraint:
 
     def greedy_actions_and_rule(self, q: Floats) -> tuple[Indices, Support]:
         """`greedy_actions`, and the rule by which a saved model makes the same choices."""
-        support = self._support
+        support = self.support
         ranks = self._ranks
         delays = self._representation.tie_delays(self._mdp, self._partition, support, q)
         if delays is not None:
@@ -74,19 +83,8 @@ class BatchConstraint:
 
     def n_supported_actions(self, states: Indices) -> Indices:
         """How many actions have support in each of `states`, whatever the masks allow."""
-        ranks = self._support.priorities(self._partition.cell_of_state[states], None)
+        ranks = self.support.priorities(self._partition.cell_of_state[states], None)
         return np.asarray(np.count_nonzero(ranks, axis=1))
-
-    def _supporting_counts(self) -> Floats:
-        """The rows by cell and action whose outcome was observed, not imputed or guessed."""
-        mdp = self._mdp
-        row_counts: Floats = np.ones(len(mdp.rows))
-        if self._data.gamma > 0:  # Otherwise the next state does not matter.
-            is_imputed = self._data.clusters.donors[mdp.rows] >= 0
-            row_counts[is_imputed | mdp.is_guessed] = _NEGLIGIBLE_COUNT
-        counts = self._partition.totals(mdp, mdp.sum_by_pair(row_counts))
-        counts[counts < np.minimum(1, counts.max(axis=1, keepdims=True))] = 0
-        return counts
 
     def _by_point(self, q: Floats) -> Floats:
         points = self._data.points
@@ -99,7 +97,7 @@ class BatchConstraint:
     @functools.cached_property
     def _ranks(self) -> Floats:
         """By decision point and action: 0 without support, otherwise the priority in a tie."""
-        return self._ranks_by(self._support)
+        return self._ranks_by(self.support)
 
     @functools.cached_property
     def _exclusions(self) -> Floats:

@@ -27,6 +27,10 @@ class BehaviourPolicy:
         """Whether each action was ever taken in its state's cell."""
         return self._probabilities[self._cell_of_state[states], actions] > 0
 
+    def values(self, q: Floats) -> Floats:
+        """Σ_a μ̂(a | s)·q[s, a] of each state."""
+        return np.asarray(np.vecdot(self._probabilities[self._cell_of_state], q))
+
     def complete(self, policy: Policy) -> Policy:
         """`policy`, falling back on the behaviour policy wherever it leaves the data."""
         policy = self._representation.estimable_part(policy, self.covers)

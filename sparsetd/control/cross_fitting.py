@@ -14,8 +14,7 @@ from sparsetd._utils.arrays import Mask
 from sparsetd._utils.threads import thread_map
 from sparsetd.control.evaluation.evaluator import Fold, too_few_episodes_reason
 from sparsetd.control.evaluation.policy_evaluation import Contender
-from sparsetd.control.methods import fit_q
-from sparsetd.control.q_fit import QFit
+from sparsetd.control.learning import GreedyFit, learn
 from sparsetd.control.training_set import TrainingSet
 from sparsetd.errors import FitError
 from sparsetd.estimation.fixed_point import Hyperparameters
@@ -31,8 +30,7 @@ _MIN_THREADED_ENTRIES = 1 << 18
 
 @dataclass(frozen=True)
 class LearnedPolicy:
-    training: TrainingSet
-    q_fit: QFit
+    fit: GreedyFit
     contender: Contender
 
 
@@ -42,52 +40,60 @@ def cross_fit(
     progress: Callable[[float], None],
     *,
     raise_fold_errors: bool,
-) -> LearnedPolicy:
-    """Learn on all rows, and without each fold, on as many threads as help.
+) -> list[LearnedPolicy]:
+    """Learn on all rows and without each fold, in each of the ways that `learn` has.
 
-    If learning fails on a fold the policy cannot be measured, or with `raise_fold_errors` there is
-    a `FitError`.
+    A way that fails on all rows is left out. One that fails on a fold cannot be measured. If none
+    is left, or with `raise_fold_errors` none to measure, there is a `FitError`.
     """
     data = training.data
     options = data.problem.options
     fold_of_group = assign_folds(data.problem.statistics.group_rows, N_FOLDS, options.seed)
     fold_of_row = fold_of_group[data.groups]
-    final: list[QFit] = []
-    folds: dict[int, Fold] = {}
-    errors: dict[int, FitError] = {}
+    finals: list[GreedyFit | FitError] = []
+    folds: dict[int, list[Fold | FitError]] = {}
 
-    def learn(job: int) -> None:
-        try:
-            if job == _ALL_ROWS:
-                final.append(fit_q(training, None, hyperparameters))
-            # Only an earlier failure cancels a job, so the error reported is not up to a race.
-            elif not any(failed < job for failed in list(errors)):
-                folds[job] = _learn_without(training, hyperparameters, fold_of_row == job)
-        except FitError as error:
-            errors[job] = error
-        progress((len(folds) + len(final)) / (N_FOLDS + 2))  # The last step is the evaluation.
+    def run(job: int) -> None:
+        if job == _ALL_ROWS:
+            finals.extend(learn(training, hyperparameters))
+        elif not all(isinstance(final, FitError) for final in finals) or not finals:
+            folds[job] = _learn_without(training, hyperparameters, fold_of_row == job)
+        progress((len(folds) + 1) / (N_FOLDS + 2))  # The last step is the evaluation.
 
-    reason = too_few_episodes_reason(data)
-    if reason:
-        reason = f"A learned policy is measured on other episodes. {reason}"
+    too_few = too_few_episodes_reason(data)
     # scikit-learn's loops would only queue for the interpreter.
     is_large = data.n_rows * data.states.n_features > _MIN_THREADED_ENTRIES
-    jobs = [_ALL_ROWS] if reason else [_ALL_ROWS, *range(N_FOLDS)]
-    thread_map(learn, jobs, is_large and options.regressor == "linear")
-    if errors:
-        if _ALL_ROWS in errors or raise_fold_errors:
-            raise errors[min(errors)]
-        reason = f"Without some of the episodes: {errors[min(errors)]}"
-    policy = training.constraint.greedy_policy(final[0].q)
-    contender = Contender(policy, folds=[folds[fold] for fold in sorted(folds)], reason=reason)
-    return LearnedPolicy(training, final[0], contender)
+    jobs = [_ALL_ROWS] if too_few else [_ALL_ROWS, *range(N_FOLDS)]
+    thread_map(run, jobs, is_large and options.regressor == "linear")
+
+    learned = []
+    errors = [final for final in finals if isinstance(final, FitError)]
+    for way, final in enumerate(finals):
+        if isinstance(final, FitError):
+            continue
+        # A fold on which even the logged policy has no values has one error for all ways.
+        results = [folds[fold][min(way, len(folds[fold]) - 1)] for fold in sorted(folds)]
+        failures = [result for result in results if isinstance(result, FitError)]
+        errors += failures
+        reason = too_few and f"A learned policy is measured on other episodes. {too_few}"
+        if failures:
+            reason = f"Without some of the episodes: {failures[0]}"
+        if not (failures and raise_fold_errors):
+            kept = [result for result in results if isinstance(result, Fold)]
+            learned.append(LearnedPolicy(final, Contender(final.policy, None, kept, reason)))
+    if not learned:
+        raise errors[0]
+    return learned
 
 
 def _learn_without(
     training: TrainingSet, hyperparameters: Hyperparameters, is_held_out: Mask
-) -> Fold:
+) -> list[Fold | FitError]:
     representation = training.task.representation
     mdp = representation.empirical_mdp(training.data, np.flatnonzero(~is_held_out))
-    fold_training = TrainingSet(training.task, mdp)
-    fit = fit_q(fold_training, None, hyperparameters, representation.limits.lspi_fold_tolerance)
-    return Fold(is_held_out, fold_training.constraint.greedy_policy(fit.q))
+    tolerance = representation.limits.lspi_fold_tolerance
+    try:
+        fits = learn(TrainingSet(training.task, mdp), hyperparameters, tolerance)
+    except FitError as error:
+        return [error]
+    return [fit if isinstance(fit, FitError) else Fold(is_held_out, fit.policy) for fit in fits]

@@ -12,12 +12,16 @@ from sparsetd.control.decision_points import DecisionPoints
 from sparsetd.control.indexing import unique_inverse
 from sparsetd.control.state_space import StateSpace
 from sparsetd.data.labels import sorted_order
+from sparsetd.data.propensities import chances_of_taken
+from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
-from sparsetd.errors import InputError
+from sparsetd.errors import Diagnostic, InputError
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.policy_value import has_first_states
 from sparsetd.statistics.clusters import RowClusters
 from sparsetd.statistics.group_sums import group_labels
+
+_LINKED_SAMPLE_ROWS = 20_000
 
 _MAX_Q_VALUES = 200_000_000
 """Q is held in memory for every state and action."""
@@ -43,12 +47,18 @@ class DecisionData:
     terminated: Mask
     next_row: Indices
     """The next row of each row's episode; the row itself if there is none."""
+    steps: Indices
+    """The number of earlier rows in each row's episode."""
     is_initial: Mask
     """The rows whose states are the initial distribution. Without episodes, all rows are."""
     groups: Indices
     """The group of each row, for folds: a set of episodes, or a block of rows."""
     clusters: RowClusters
     """The independent units of a variance."""
+    weights: Floats | None = None
+    """What each row counts for in a fit of Q, if logged propensities make them differ."""
+    diagnostics: Sequence[Diagnostic] = ()
+    """About the logged propensities."""
 
     @classmethod
     def of(cls, problem: Problem) -> DecisionData:
@@ -56,7 +66,7 @@ class DecisionData:
         terminated = np.concatenate([batch.terminated for batch in batches])
         episode_numbers = np.concatenate([batch.episodes.number for batch in batches])
         next_row = replace(batches[0].episodes, number=episode_numbers).successors()
-        starts_episode = np.concatenate([batch.episodes.step == 0 for batch in batches])
+        steps = np.concatenate([batch.episodes.step for batch in batches])
         states = StateSpace.of(problem, terminated)
         logged = _logged_actions(batches, problem.layout.actions, next_row)
         if len(states) * len(logged.labels) > _MAX_Q_VALUES:
@@ -64,6 +74,11 @@ class DecisionData:
                 f"{len(states):,} distinct states with {len(logged.labels):,} actions make over "
                 f"{_MAX_Q_VALUES:,} action values; merge actions, or fit on fewer batches."
             )
+        propensities, diagnostics = chances_of_taken(
+            logged.actions,
+            np.concatenate([_propensities(batch) for batch in batches]),
+            logged.labels,
+        )
         return cls(
             problem=problem,
             states=states,
@@ -71,11 +86,13 @@ class DecisionData:
             actions=logged.actions,
             next_actions=np.where(terminated, logged.actions, logged.next_actions),
             allowed=action_masks(batches, states, next_row, terminated, logged.codes),
-            propensities=np.concatenate([_propensities(batch) for batch in batches]),
+            propensities=propensities,
+            diagnostics=diagnostics,
             rewards=np.concatenate([batch.rewards for batch in batches]),
             terminated=terminated,
             next_row=next_row,
-            is_initial=starts_episode | (not has_first_states(problem.statistics)),
+            steps=steps,
+            is_initial=(steps == 0) | (not has_first_states(problem.statistics)),
             groups=np.concatenate(list(group_labels(batches, problem.statistics))),
             clusters=RowClusters.of(batches, problem.statistics, problem.imputed),
         )
@@ -103,14 +120,24 @@ class DecisionData:
         return self.problem.options.gamma
 
     @functools.cached_property
+    def rows_are_linked(self) -> bool:
+        """Whether each row starts where the one before it in its episode led."""
+        return Trajectories.of(self.problem.uploaded, _LINKED_SAMPLE_ROWS).are_linked
+
+    @functools.cached_property
     def points(self) -> DecisionPoints:
         """A decision point for each distinct state and action mask."""
         states = self.states
         if self.allowed is None:
             return DecisionPoints(np.arange(len(states)), states.current, states.next)
+        return DecisionPoints.of(states, self.mask_numbers, self.allowed)[0]
+
+    @functools.cached_property
+    def mask_numbers(self) -> Indices:
+        """A number for each row of `allowed`, which equal masks share."""
+        assert self.allowed is not None
         packed = np.ascontiguousarray(np.packbits(self.allowed, axis=1))
-        _, mask_numbers = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
-        return DecisionPoints.of(states, mask_numbers, self.allowed)[0]
+        return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
 
     def points_by(self, contexts: Indices) -> tuple[DecisionPoints, Indices]:
         """`DecisionPoints.of` for each distinct state, action mask and entry of `contexts`."""

@@ -47,8 +47,9 @@ class EmpiricalMdp:
         self.pairs, self.pair_of_row = StateActions.of(
             data, data.states.current[rows], data.actions[rows]
         )
-        self.counts = self.sum_by_pair(np.ones(len(rows)))
-        """N(s, a) of each pair."""
+        self.weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+        self.counts = self.sum_by_pair(self.weights)
+        """N(s, a) of each pair. Like all the sums here, it takes each row with its weight."""
         self.rewards = data.rewards[rows]
         """That of each row, plus the discounted value of any absorbing state that it leads to."""
         self.absorbing: Mask = np.zeros(len(data.states), bool)
@@ -76,9 +77,15 @@ class EmpiricalMdp:
         mdp.continues = self.continues[kept]
         return mdp
 
+    @property
+    def is_observed(self) -> Mask:
+        """The rows whose next state is neither imputed nor of unknown value, or does not matter."""
+        is_imputed = self.data.clusters.donors[self.rows] >= 0
+        return np.asarray(~(is_imputed | self.is_guessed) | (self.data.gamma == 0))
+
     @functools.cached_property
     def reward_sums(self) -> Floats:
-        return self.sum_by_pair(self.rewards)
+        return self.sum_by_pair(self.weights * self.rewards)
 
     def sum_by_pair(self, row_values: Floats) -> Floats:
         return dense(np.bincount(self.pair_of_row, row_values, len(self.pairs)))
@@ -87,7 +94,7 @@ class EmpiricalMdp:
         """How often each pair continues to each of `points`."""
         if self._last_transitions is None or self._last_transitions[0] is not points:
             next_points, columns = unique_inverse(points.next[self.rows[self.continues]])
-            entries = np.ones(len(columns)), (self.pair_of_row[self.continues], columns)
+            entries = self.weights[self.continues], (self.pair_of_row[self.continues], columns)
             counts = sp.csc_array(entries, (len(self.pairs), len(next_points)))
             self._last_transitions = points, TransitionCounts(next_points, counts)
         return self._last_transitions[1]

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.control.cross_fitting import cross_fit
+from sparsetd.control.cross_fitting import LearnedPolicy, cross_fit
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.diagnostics import diagnose_actions
 from sparsetd.control.evaluation.comparison import compare
 from sparsetd.control.evaluation.policy_evaluation import Contender, PolicyEvaluation
+from sparsetd.control.learning import GreedyFit
 from sparsetd.control.lstdq_design import design_class
 from sparsetd.control.lstdq_folds import LstdqFolds
 from sparsetd.control.lstdq_problem import LstdqProblem
 from sparsetd.control.methods import fit_q
 from sparsetd.control.neural_q import DEFAULT_HIDDEN
 from sparsetd.control.policy import Policy
-from sparsetd.control.q_fit import QFit
 from sparsetd.control.report import (
     provenance_of,
     regressor_on_features,
@@ -36,7 +36,6 @@ from sparsetd.options.fit import FitOptions
 from sparsetd.options.policy import PolicyOptions
 from sparsetd.predict.action_values import ActionValues
 from sparsetd.predict.network import Network
-from sparsetd.predict.provenance import Provenance
 from sparsetd.result.fit_result import FitResult
 from sparsetd.selection.tuning import TuningResult, tune
 
@@ -48,8 +47,8 @@ class _PolicyFit:
     tuning: TuningResult | None
     """None if λ was not chosen."""
     hyperparameters: Hyperparameters
-    q_fit: QFit
-    learned: Contender | None = None
+    candidates: list[LearnedPolicy]
+    """One, or else the optimal policy and the cautious one."""
 
 
 def fit_actions(
@@ -58,30 +57,32 @@ def fit_actions(
     """Fit the action values that the options ask for. `models` are those that they name by id."""
     data = DecisionData.of(problem)
     options = _resolve_options(data)
-    data = replace(data, problem=replace(problem, options=options))
-    task = ControlTask.of(data)
+    task = ControlTask.of(replace(data, problem=replace(problem, options=options)))
     training = TrainingSet(task, task.mdp)
-    target = _given_policy(data, options.policy, models)
-    baseline = _given_policy(data, options.baseline, models)
+    data = training.data
+    target = _contender(data, options.policy, models)
+    baseline = _contender(data, options.baseline, models)
 
     # To learn, λ is chosen for the logged policy: a greedy one has already fitted the noise that
     # the folds should measure.
-    policy = training.logged_policy if target is None else training.behaviour.complete(target)
+    policy = training.logged_policy
+    if target.policy is not None:
+        policy = training.behaviour.complete(target.policy)
     lstdq_problem = LstdqProblem.of(training, policy)
     if options.policy == "optimal":
         fit = _learn_policy(lstdq_problem, progress)
     else:
-        fit = _fit_given_policy(lstdq_problem, progress)
+        fit = _fit_given_policy(lstdq_problem, target, progress)
 
-    contender = fit.learned or Contender(target, _provenance(options.policy, models))
-    reference = contender
-    if options.policy and options.policy != options.baseline:
-        reference = Contender(baseline, _provenance(options.baseline, models))
-    ours, theirs = PolicyEvaluation(problem, data, [contender, reference]).pair(
-        contender, reference
-    )
-    held_out = (ours.by_state_values or ours.by_lstdq) if fit.learned else None
-    return _result(lstdq_problem, fit, compare(data.problem, ours, theirs), held_out)
+    contenders = [candidate.contender for candidate in fit.candidates]
+    if options.policy in (None, options.baseline):
+        baseline = contenders[0]
+    evaluation = PolicyEvaluation(problem, data, list(dict.fromkeys([*contenders, baseline])))
+    is_first = len(contenders) == 1 or evaluation.prefers(*contenders)
+    chosen = fit.candidates[0 if is_first else -1]
+    ours, theirs = evaluation.pair(chosen.contender, baseline)
+    held_out = (ours.by_state_values or ours.by_lstdq) if options.policy == "optimal" else None
+    return _result(lstdq_problem, fit, chosen.fit, compare(data.problem, ours, theirs), held_out)
 
 
 def _resolve_options(data: DecisionData) -> FitOptions:
@@ -105,27 +106,25 @@ def _resolve_options(data: DecisionData) -> FitOptions:
     return options.model_copy(update=changes)
 
 
-def _given_policy(
+def _contender(
     data: DecisionData, option: PolicyOptions | str | None, models: PolicyModels
-) -> Policy | None:
-    """The target policy that an option describes; None for "logged" and "optimal"."""
-    return target_policy(data, option, models) if isinstance(option, PolicyOptions) else None
+) -> Contender:
+    """The policy that an option describes; the logged one for "logged" and "optimal"."""
+    if not isinstance(option, PolicyOptions):
+        return Contender(None)
+    policy = target_policy(data, option, models)
+    action_values = None if option.model_id is None else models[option.model_id].actions
+    return Contender(policy, action_values.provenance if action_values else None)
 
 
-def _provenance(option: PolicyOptions | str | None, models: PolicyModels) -> Provenance | None:
-    """The provenance of the model that an option names, if it names one."""
-    if not isinstance(option, PolicyOptions) or option.model_id is None:
-        return None
-    action_values = models[option.model_id].actions
-    return None if action_values is None else action_values.provenance
-
-
-def _fit_given_policy(problem: LstdqProblem, progress: Callable[[float], None]) -> _PolicyFit:
+def _fit_given_policy(
+    problem: LstdqProblem, target: Contender, progress: Callable[[float], None]
+) -> _PolicyFit:
     """Fit Q of the problem's policy."""
     tuning = tune(problem, progress, LstdqFolds) if problem.options.tunes_lambda else None
     hyperparameters = given_hyperparameters(problem) if tuning is None else tuning.hyperparameters
-    q_fit = fit_q(problem.training, problem.policy, hyperparameters)
-    return _PolicyFit(tuning, hyperparameters, q_fit)
+    fit = GreedyFit(problem.training, fit_q(problem.training, problem.policy, hyperparameters))
+    return _PolicyFit(tuning, hyperparameters, [LearnedPolicy(fit, target)])
 
 
 def _learn_policy(problem: LstdqProblem, progress: Callable[[float], None]) -> _PolicyFit:
@@ -146,7 +145,7 @@ def _learn_policy(problem: LstdqProblem, progress: Callable[[float], None]) -> _
             lambda done: progress(0.5 + done / 2),
             raise_fold_errors=may_drop_l1,
         )
-        return _PolicyFit(tuning, hyperparameters, learned.q_fit, learned.contender)
+        return _PolicyFit(tuning, hyperparameters, learned)
     except FitError:
         if not may_drop_l1:
             raise
@@ -168,17 +167,19 @@ def _learn_without_l1(problem: LstdqProblem, failed_lambda: float) -> _PolicyFit
     learned = cross_fit(
         problem.training, tuning.hyperparameters, lambda _: None, raise_fold_errors=False
     )
-    return _PolicyFit(tuning, tuning.hyperparameters, learned.q_fit, learned.contender)
+    return _PolicyFit(tuning, tuning.hyperparameters, learned)
 
 
 def _result(
     problem: LstdqProblem,
     fit: _PolicyFit,
+    chosen: GreedyFit,
     policy_value: PolicyValue,
     held_out: LinearizedEstimate | None,
 ) -> FitResult:
-    training = problem.training
-    q_fit = fit.q_fit
+    training = chosen.training
+    problem = replace(problem, training=training)
+    q_fit = chosen.q_fit
     greedy_actions, support = training.constraint.greedy_actions_and_rule(q_fit.q)
     policy = problem.policy
     if problem.options.policy == "optimal":
@@ -197,7 +198,7 @@ def _result(
         kkt_residual = q_fit.model.residual
         path = regularisation_path(problem, fit.hyperparameters, q_fit.model, fit.tuning)
     return FitResult(
-        options=problem.options.model_copy(update={"min_support": training.task.min_support}),
+        options=problem.options,
         hyperparameters=fit.hyperparameters,
         state_weights=state_value_weights(policy, q_fit.q),
         feature_weights=feature_weights,
@@ -208,7 +209,7 @@ def _result(
         diagnostics=[
             *(fit.tuning.diagnostics if fit.tuning else ()),
             *q_fit.diagnostics,
-            *diagnose_actions(problem, q_fit, policy_value),
+            *diagnose_actions(problem, chosen, policy_value),
         ],
         actions=actions,
     )

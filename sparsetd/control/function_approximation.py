@@ -25,6 +25,8 @@ _MAX_PROBABILITIES_PER_ROW = 4
 class FunctionApproximation(Representation):
     """Q as a linear function, or a network, of features that states share."""
 
+    min_telling_rows = 10
+
     # Iteration may cycle or diverge, so it is not awaited for long. A fold's policy only stands in
     # for the final one, so its last few changes are not awaited at all.
     limits = IterationLimits(

@@ -31,17 +31,18 @@ class _Improvement:
 
 
 def least_squares_policy_iteration(
-    training: TrainingSet, hyperparameters: Hyperparameters, tolerance: float = 0
+    training: TrainingSet, logged: QFit, hyperparameters: Hyperparameters, tolerance: float = 0
 ) -> QFit:
     """Iterate until the action changes in no more than a fraction `tolerance` of the rows.
 
-    The first policy is the logged one, which at γ = 1 is known to end its episodes.
+    It starts from the fit of the `logged` policy, which at γ = 1 is known to end its episodes.
     """
     data = training.data
     limits = training.task.representation.limits
     frequencies = _next_point_frequencies(training)
-    solution = solve_td(LstdqProblem.of(training, training.logged_policy), hyperparameters)
-    actions = training.constraint.greedy_actions(q_values(data, solution.weights))
+    solution = logged.model
+    assert isinstance(solution, TdSolution)
+    actions = training.constraint.greedy_actions(logged.q)
     iteration_of_policy = {hash(actions.tobytes()): 1}
     best: _Improvement | None = None
     best_iteration = 0

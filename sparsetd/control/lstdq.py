@@ -104,10 +104,15 @@ def _wide_rows(mdp: EmpiricalMdp, policy: Policy | None) -> TdRows:
             next_blocks[:, action + 1] += successors.counts[:, span] @ features
         next_blocks[:, 0] = next_blocks.sum(axis=1)
         next_blocks /= mdp.counts[:, None, None]
+    phi = pairs.take(mdp.pair_of_row).dense_matrix()
+    phi_next = next_blocks.reshape(len(pairs), -1)[mdp.pair_of_row]
+    roots = np.sqrt(mdp.weights)
+    phi *= roots[:, None]
+    phi_next *= roots[:, None]
     return TdRows(
-        phi=pairs.take(mdp.pair_of_row).dense_matrix(),
-        phi_next=next_blocks.reshape(len(pairs), -1)[mdp.pair_of_row],
-        rewards=mdp.rewards,
+        phi=phi,
+        phi_next=phi_next,
+        rewards=roots * mdp.rewards,
         terminated=np.zeros(len(mdp.rows), bool),
     )
 

@@ -54,9 +54,9 @@ class LstdqFolds(Folds):
         returns = self._tree_backup_returns(weights, decay) - self._problem.constant_value
         sums = []
         for mdp in self._held_out_mdps:
-            pair_returns = mdp.sum_by_pair(returns[mdp.rows])
+            pair_returns = mdp.sum_by_pair(mdp.weights * returns[mdp.rows])
             sums.append(np.append(mdp.pairs.feature_sums(pair_returns), pair_returns.sum()))
-        return ReturnSums(np.array(sums), float(returns @ returns))
+        return ReturnSums(np.array(sums), float(self._mdp.weights @ returns**2))
 
     def _tree_backup_returns(self, weights: Floats, decay: float) -> Floats:
         """The off-policy λ-return of each row by tree backup (Precup, Sutton and Singh, 2000).

@@ -16,15 +16,24 @@ def fit_q(
     policy: Policy | None,
     hyperparameters: Hyperparameters,
     lspi_tolerance: float = 0,
+    logged: QFit | None = None,
 ) -> QFit:
-    """Fit Q of `policy` or, given None, of the best policy that the training set supports."""
+    """Fit Q of `policy` or, given None, of the best policy that the training set supports.
+
+    LSPI needs `logged`, the fit of the logged policy, to start from.
+    """
     options = training.data.problem.options
     if options.regressor == "mlp":
         return neural_fitted_q(training, policy)
     if options.iterates_values:
         solution = fitted_q_iteration(training, policy, hyperparameters)
-    elif policy is not None:
-        solution = solve_td(LstdqProblem.of(training, policy), hyperparameters)
-    else:
-        return least_squares_policy_iteration(training, hyperparameters, lspi_tolerance)
+        return QFit(q_values(training.data, solution.weights), solution)
+    if policy is not None:
+        return fit_by_lstdq(training, policy, hyperparameters)
+    assert logged is not None
+    return least_squares_policy_iteration(training, logged, hyperparameters, lspi_tolerance)
+
+
+def fit_by_lstdq(training: TrainingSet, policy: Policy, hyperparameters: Hyperparameters) -> QFit:
+    solution = solve_td(LstdqProblem.of(training, policy), hyperparameters)
     return QFit(q_values(training.data, solution.weights), solution)

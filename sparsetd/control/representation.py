@@ -39,6 +39,8 @@ class Representation(ABC):
     """How Q is represented: by a value for each state and action, or by shared features."""
 
     limits: IterationLimits
+    min_telling_rows: int
+    """The fewest rows of an action that can speak for a whole cell."""
 
     @abstractmethod
     def empirical_mdp(self, data: DecisionData, rows: Indices) -> EmpiricalMdp:

@@ -112,7 +112,7 @@ class StateActions:
         root_counts = np.sqrt(counts)
         grams = np.zeros((self.n_actions, self.block_size, self.block_size))
         for action, span, features in self.tiles():
-            if root_counts[span].max() > 1:
+            if (root_counts[span] != 1).any():
                 features *= root_counts[span, None]
             grams[action] += features.T @ features
         return grams

@@ -3,8 +3,8 @@
 LSTDQ, LSPI and fitted Q then solve the empirical MDP exactly, which is certainty equivalence.
 Nothing generalises, so what the rows do not show of a state is unknown. At γ = 1 the MDP is a
 stochastic shortest path problem, where only a proper policy, one that is sure to end its episodes,
-has a value (Bertsekas and Tsitsiklis, 1991). The value of a state that the rows cannot tell is our own
-choice.
+has a value (Bertsekas and Tsitsiklis, 1991). The value of a state that the rows cannot tell is our
+own choice.
 """
 
 import math
@@ -25,7 +25,7 @@ _MIN_ROWS_PER_DETERMINISTIC_PAIR = 2
 """Pairs must repeat on average for their equal outcomes to be evidence of determinism."""
 
 _PRIOR_ROWS = 5
-"""A state's mean reward is shrunk toward that of all rows as by so many, lest luck set the worst."""
+"""A state's mean reward is shrunk toward that of all as by so many rows, lest luck decide."""
 
 _KEY_TOLERANCE = 1e-6
 """A query matches a state to this relative tolerance, so that single precision suffices."""
@@ -33,6 +33,8 @@ _KEY_TOLERANCE = 1e-6
 
 class Tabular(Representation):
     """Q with a free value for each state and action."""
+
+    min_telling_rows = 2
 
     def __init__(self, n_states: int) -> None:
         # Exact policy and value iteration converge, so they are awaited. But a reward may take an

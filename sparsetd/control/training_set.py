@@ -1,11 +1,13 @@
 """The rows that Q is fitted to, with what is estimated from them before any fit."""
 
+import copy
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsetd.control.batch_constraint import BatchConstraint
+from sparsetd._utils.arrays import Floats, reciprocal
+from sparsetd.control.batch_constraint import BatchConstraint, observed_counts
 from sparsetd.control.behaviour_partition import Partition
 from sparsetd.control.behaviour_policy import BehaviourPolicy
 from sparsetd.control.decision_data import DecisionData
@@ -46,13 +48,17 @@ class ControlTask:
         mdp = representation.empirical_mdp(data, np.arange(data.n_rows))
         require_memory(mdp)
         is_deterministic = representation.is_deterministic(mdp)
+        partition = representation.partition(mdp)
+        if not np.isnan(data.propensities).all():
+            data = replace(data, weights=_balancing_weights(data, partition))
+            mdp = representation.empirical_mdp(data, mdp.rows)
         default_min_support = 1 if is_deterministic else MIN_SUPPORT
         logged_actions = Policy.from_row_actions(data, np.append(data.actions, data.next_actions))
         return cls(
             representation=representation,
             mdp=mdp,
             standardizer=design_of(mdp).standardizer,
-            partition=representation.partition(mdp),
+            partition=partition,
             min_support=data.problem.options.min_support or default_min_support,
             is_deterministic=is_deterministic,
             logged_actions=logged_actions,
@@ -68,11 +74,33 @@ class TrainingSet:
         self.data = mdp.data
         self.lstdq = Lstdq(design_of(mdp, task.standardizer))
         self.behaviour = BehaviourPolicy(mdp, task.partition, task.representation)
-        self.constraint = BatchConstraint(
-            mdp, task.partition, task.representation, task.min_support
+        self.constraint = self._constraint(observed_counts(mdp, task.partition))
+
+    def supported_by(self, counts: Floats) -> TrainingSet:
+        """The same rows, with the support that these counts by cell and action give."""
+        training = copy.copy(self)
+        training.constraint = self._constraint(counts)
+        return training
+
+    def _constraint(self, counts: Floats) -> BatchConstraint:
+        task = self.task
+        return BatchConstraint(
+            self.mdp, task.partition, task.representation, counts, task.min_support
         )
 
     @functools.cached_property
     def logged_policy(self) -> Policy:
         """The logged next action, as in SARSA; where that is unknown, the behaviour policy."""
         return self.behaviour.complete(self.task.logged_actions)
+
+
+def _balancing_weights(data: DecisionData, partition: Partition) -> Floats:
+    """Stabilised inverse propensities (Robins, Hernán and Brumback, 2000).
+
+    They have the mean 1 for each cell and action, as has a row whose propensity is not known.
+    """
+    is_known = ~np.isnan(data.propensities)
+    inverses = np.where(is_known, 1 / data.propensities, 0)
+    strata = partition.cell_of_state[data.states.current] * data.n_actions + data.actions
+    scales = np.bincount(strata, is_known) * reciprocal(np.bincount(strata, inverses))
+    return np.where(is_known, inverses * scales[strata], 1)

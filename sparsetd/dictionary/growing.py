@@ -29,6 +29,9 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
     sample = candidates.sample
     inputs = sample.inputs
     returns = candidates.returns
+    if question.contrasts and inputs.are_one_category and not candidates.has_all_labels:
+        # Any term would only stand in for the labels that the search lacks.
+        return Basis(inputs=inputs, expansion=Auto(), names=Auto().feature_names(inputs))
 
     stages = [candidates.value_targets]
     horizon = question.horizon or 0
@@ -39,8 +42,6 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
         )
     if question.contrasts:
         stages += candidates.contrast_stages
-        if inputs.are_one_category and not candidates.has_all_labels:
-            stages = []  # Any term would only stand in for the labels that the search lacks.
     found = candidates.search(stages)
     first_step_terms = candidates.tiers.first_step_terms(found, returns.states)
     terms = list(dict.fromkeys([*candidates.score_terms, *found, *first_step_terms]))

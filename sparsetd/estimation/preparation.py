@@ -162,7 +162,7 @@ def _basis_kind(options: FitOptions, layout: Layout) -> Kind:
         return "auto"
     if layout.columns is None:
         return "identity"
-    if options.tunes_lambda:
+    if options.tunes_lambda and not options.iterates_values:
         return "auto"
     return "one_hot" if options.method == "q_learning" else "linear"
 

@@ -30,7 +30,8 @@ class Support:
     """
 
     counts: Floats
-    """How many rows each cell has of each action. A last row has the totals of all cells."""
+    """The rows of each cell and action, or what the fit took them to be worth as evidence. A last
+    row has the totals of all cells."""
     min_support: Floats
     """The fit's `min_support`, as an array with no dimensions."""
     tolerance: Floats
@@ -54,7 +55,7 @@ class Support:
         if allowed is not None:
             counts = counts * allowed
         largest = counts.max(axis=1, keepdims=True)
-        threshold = np.minimum(self.min_support, _MIN_RELATIVE_COUNT * largest)
+        threshold = self.threshold(largest)
         no_data = (largest[:, 0] == 0) | (cells < 0)
         if no_data.any():
             totals = self.counts[-1]
@@ -64,6 +65,10 @@ class Support:
         if len(self.delays):
             return np.where(counts > 0, 1 / (1 + self.delays[cells]) + _COUNT_WEIGHT * counts, 0)
         return counts
+
+    def threshold(self, largest: Floats) -> Floats:
+        """The count that makes a candidate where the commonest action has the count `largest`."""
+        return np.asarray(np.minimum(self.min_support, _MIN_RELATIVE_COUNT * largest))
 
     def tied(self, q: Floats, ranks: Floats) -> Mask:
         """For each state, the candidates whose value is within `tolerance` of the highest."""

@@ -19,7 +19,7 @@ _MAX_EXTRAPOLATION = 1.5
 """Of Σ|h|/Σh. At this limit a fifth of all the weight is negative."""
 
 _DISAGREEMENT = 2.5
-_MIN_DISAGREEMENT = 0.5
+_MIN_DISAGREEMENT = 1.0
 """Two estimates disagree if they are so many standard errors of their difference apart, and so
 many of their own. Less is added to the interval instead."""
 _ROUNDING = 1e-6
@@ -110,7 +110,7 @@ class Contrast:
             return None
         return (
             f"Two estimates of the policy's value disagree: {self.lean:.4g}, and {self.rich:.4g} "
-            "with more curves, products and history. So the answer depends on the model and not on "
+            "by another model. So the answer depends on the model and not on "
             "the data. Add episodes, above all ones in which the policy's actions are taken."
         )
 

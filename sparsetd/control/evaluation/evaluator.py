@@ -5,7 +5,7 @@ policy would meet. The logged policy is measured first, and its values are the r
 """
 
 import functools
-import os
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +20,7 @@ from sparsetd.control.evaluation.markov_test import history_matters
 from sparsetd.control.evaluation.measurement import Measurement, instability
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
+from sparsetd.control.evaluation.traced import traced_measurement
 from sparsetd.control.evaluation.weighted_lstdq import Reference, WeightedLstdq
 from sparsetd.control.policy import Policy
 from sparsetd.control.unmarked_ends import unmarked_ends
@@ -45,6 +46,8 @@ class Evaluation:
     value: LinearizedEstimate
     logged: LinearizedEstimate
     """The logged policy's value from the same features, which shares their bias."""
+    unchecked: float = -math.inf
+    """The low end of the policy's estimates, even if a check has withheld them."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,9 @@ class Evaluator:
 
     def evaluate(self, policy: Policy, folds: Sequence[Fold] = ()) -> Evaluation:
         """The value of `policy`. If it was learned on these rows, `folds` take out the luck."""
+        if not policy.chance_of_logged[self._rows].any():
+            return self._withheld(checks.NEVER_TAKEN, 0, self._table or _SHARED)
         if self._table is not None:
-            if not policy.chance_of_logged[self._rows].any():
-                return self._withheld(checks.NEVER_TAKEN, 0, self._table)
             table = self._measure(policy, self._table)
             logged_value = self._logged(self._table).estimate
             gaps = checks.table_gaps(table, logged_value, table.error(self._data))
@@ -81,8 +84,6 @@ class Evaluator:
                 return self._checked(policy, folds, table, self._table)
             if not self._states.generalises:
                 return self._withheld(gaps, table.support, self._table)
-        if not policy.chance_of_logged[self._rows].any():
-            return self._withheld(checks.NEVER_TAKEN, 0, _SHARED)
         return self._checked(policy, folds, self._measure(policy, _SHARED), _SHARED)
 
     def logged(self) -> LinearizedEstimate:
@@ -110,29 +111,14 @@ class Evaluator:
         self, policy: Policy, folds: Sequence[Fold], lean: Measurement, model: _Model
     ) -> Evaluation:
         data = self._data
-        value = self._estimate(lean)
-        richer = [self._measure(policy, model, Terms.RICH)]
-        curved = lean
-        if not model.is_table:
-            curved = self._measure(policy, model, Terms.CURVED)
-            richer.append(curved)
+        error = lean.error(data)
+        curved = lean if model.is_table else self._measure(policy, model, Terms.CURVED)
+        rich = self._measure(policy, model, Terms.RICH)
+        traced = traced_measurement(data, lean, self._ratios(policy))
         contrasts = [
-            checks.Contrast.of(lean, value.error, each, each.error(data)) for each in richer
+            checks.Contrast.of(lean, error, other, other.error(data))
+            for other in (curved, rich, traced)
         ]
-        if os.environ.get("D"):
-            print(
-                "  ",
-                model,
-                "n",
-                self._states.terms.n_lean,
-                len(self._states.terms.means),
-                "ex %.2f %.2f" % (lean.extrapolation, curved.extrapolation),
-                "sup %.3f" % lean.support,
-                "v %.4g %.4g %.4g se %.3g"
-                % (lean.estimate, curved.estimate, richer[0].estimate, value.error.standard_error),
-                "dof %.0f" % value.error.dof,
-                "logged %.4g" % self._logged(model).estimate,
-            )
         reason = (
             checks.poor_support(lean)
             or checks.extrapolation(lean)
@@ -140,23 +126,32 @@ class Evaluator:
             or next(filter(None, (contrast.disagreement for contrast in contrasts)), None)
         )
         if reason:
-            return self._withheld(reason, lean.support, model)
+            lowest = min(lean.estimate, curved.estimate)
+            return replace(self._withheld(reason, lean.support, model), unchecked=lowest)
 
         logged = self._logged(model)
-        # The interval reaches from each of these shifts of the estimate.
         shifts = [0.0, *(contrast.likely_bias for contrast in contrasts)]
         if model.is_table:
             shifts.append(checks.fallback_loss(lean, logged.estimate))
+        value = self._estimate(lean)
+        centre = lean.estimate
         if folds:
             parts = [self._measure(fold.policy, model) for fold in folds]
             held_out = Measurement.spliced(parts, [fold.is_held_out[self._rows] for fold in folds])
             shifts.append(held_out.estimate - lean.estimate)
-            value = self._estimate(replace(held_out, estimate=lean.estimate + held_out.residual))
+            centre += held_out.residual
+            value = self._estimate(held_out)
             value = replace(value, error=value.error.plus(instability(data, parts)))
+        # The estimate takes the curves' correction, and the interval reaches from every shift.
+        correction = contrasts[0].likely_bias
         value = replace(
-            value, support=lean.support, margin_above=max(shifts), margin_below=-min(shifts)
+            value,
+            estimate=centre + correction,
+            support=lean.support,
+            margin_above=max(shifts) - correction,
+            margin_below=correction - min(shifts),
         )
-        return Evaluation(value, self._estimate(logged))
+        return Evaluation(value, self._estimate(logged), unchecked=centre + min(shifts))
 
     def _withheld(self, reason: str, support: float, model: _Model) -> Evaluation:
         value = LinearizedEstimate(reason=reason, support=support)
@@ -190,10 +185,14 @@ class Evaluator:
         rows = self._rows[policy.chance_of_logged[self._rows] > 0]
         points = policy.points
         steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])
-        ratios = policy.chance_of_logged[rows] / self._propensities.of_rows[rows]
+        ratios = self._ratios(policy)[rows]
         design = self._design(steps, replace(model, terms=terms or model.terms))
         first = policy.probabilities[points.current[self._initial]]
         return self._solve(design, steps, ratios, reference, first)
+
+    def _ratios(self, policy: Policy) -> Floats:
+        """π(a | s)/μ(a | s) of all rows."""
+        return policy.chance_of_logged / self._propensities.of_rows
 
     def _steps(self, rows: Indices, actions: Indices, next_probabilities: Matrix) -> Steps:
         return Steps(

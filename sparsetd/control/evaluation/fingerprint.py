@@ -72,11 +72,10 @@ def _episode_hashes(data: DecisionData, first_row: int = 0) -> list[Array]:
     batches = data.problem.uploaded
     stored = slice(first_row, data.n_stored_rows)
     episodes = np.concatenate([batch.episodes.number for batch in batches])[stored]
-    steps = np.concatenate([batch.episodes.step for batch in batches])
     state_keys = np.concatenate([times(batch.phi, np.linspace(1, 2, batch.k)) for batch in batches])
     episode_hashes = []
     for values in data.rewards, state_keys:
-        hashes = row_hashes(np.column_stack([values, data.actions, steps])[stored])
+        hashes = row_hashes(np.column_stack([values, data.actions, data.steps])[stored])
         sums = np.zeros(episodes.max() + 1, np.uint64)
         np.add.at(sums, episodes, hashes)
         episode_hashes.append(sums[np.bincount(episodes) > 0])

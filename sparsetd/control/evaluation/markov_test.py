@@ -1,7 +1,8 @@
 """Whether a table's states are Markov, or history says more of what follows them.
 
 If they are, TD errors are uncorrelated with any function of the past, once both are centred within
-each pair of a state and an action. This is the score test of those correlations, with a cluster-robust variance.
+each pair of a state and an action. This is the score test of those correlations, with a
+cluster-robust variance.
 """
 
 import numpy as np

@@ -27,7 +27,7 @@ from sparsetd.selection.tuning import tune
 from sparsetd.statistics.groups import MIN_GROUPS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contender:
     """One side of a comparison."""
 
@@ -58,7 +58,8 @@ class PolicyEvaluation:
         self._problem = problem
         self._data = data
         self._policies = [side.policy for side in sides if side.policy]
-        self._sources = {id(side.provenance): unseen_rows(data, side.provenance) for side in sides}
+        self._sources = {side: unseen_rows(data, side.provenance) for side in sides}
+        self.of = functools.cache(self._evaluate)
         self._rows: Indices = np.arange(data.n_rows)
         for source in self._sources.values():
             if isinstance(source, np.ndarray) and data.is_initial[source].any():
@@ -76,10 +77,17 @@ class PolicyEvaluation:
         ]
         return estimates[0], estimates[-1]
 
-    def of(self, side: Contender) -> Evaluation:
+    def prefers(self, bold: Contender, cautious: Contender) -> bool:
+        """Whether the data can measure `bold`, and puts it above `cautious`."""
+        if bold.is_logged(self._data) or bold.reason:
+            return False
+        ours = self.of(bold)
+        return ours.value.estimate is not None and ours.unchecked >= self.of(cautious).unchecked
+
+    def _evaluate(self, side: Contender) -> Evaluation:
         """The off-policy evaluation of a side that is not the logged policy."""
         assert side.policy is not None
-        source = self._sources.get(id(side.provenance))
+        source = self._sources[side]
         if side.reason:
             source = LinearizedEstimate(reason=side.reason)
         if isinstance(source, np.ndarray) and not self._data.is_initial[source].any():

@@ -1,6 +1,5 @@
 """The states as the evaluator sees them: every recorded column, with the history before it."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +11,7 @@ from sparsetd._utils.hashing import row_hashes
 from sparsetd.bases.history import with_history
 from sparsetd.bases.measuring import measure_inputs
 from sparsetd.control.decision_data import DecisionData
+from sparsetd.control.indexing import unique_inverse
 from sparsetd.control.policy import Policy
 from sparsetd.data.episodes import equal_rows
 from sparsetd.data.layout import Column
@@ -37,7 +37,10 @@ class EvaluationStates:
     following: Indices
     """The state that each row leads to; its own if it is terminated."""
     cells: Indices | None
-    """Where states recur, a number for each that those with equal columns share."""
+    """Where states recur, a number for each that those with equal columns share.
+
+    If some policy depends on more than the columns, they must have the same step too.
+    """
     local: Matrix | None
     """The user's sparse features of each state, where they stand in for its columns."""
 
@@ -65,26 +68,30 @@ class EvaluationStates:
         for rows in row_slices(len(values), features.shape[1], 1 << 20):
             features[rows] = terms.values(values[rows])
 
-        if not is_local:
+        local = None
+        if is_local:
+            keys = np.empty(len(values), np.intp)
+            keys[following] = data.states.next
+            keys[: data.n_rows] = data.states.current
+            if not data.states.tabular:
+                local = sp.csr_array(data.states.features[keys] * np.sqrt(data.n_rows))
+        else:
             keys = row_hashes(values[:, : len(terms.inputs.used)])
-            return cls(terms, features, following, _cells(keys, data.n_rows), None)
-        numbers = np.empty(len(values), np.intp)
-        numbers[following] = data.states.next
-        numbers[: data.n_rows] = data.states.current
-        if data.states.tabular:
-            return cls(terms, features, following, numbers, None)
-        local = sp.csr_array(data.states.features[numbers] * np.sqrt(data.n_rows))
-        return cls(terms, features, following, _cells(numbers, data.n_rows), local)
+        distinct, cells = np.unique(keys, return_inverse=True)
+        if data.n_rows < _MIN_ROWS_PER_CELL * len(distinct) and not (is_local and local is None):
+            return cls(terms, features, following, None, local)
+        if any(_varies_within(cells[: data.n_rows], policy) for policy in policies):
+            steps = np.empty(len(cells), np.int64)
+            steps[following] = data.steps + 1
+            steps[: data.n_rows] = data.steps
+            _, cells = np.unique(steps * len(distinct) + cells, return_inverse=True)
+        return cls(terms, features, following, cells, local)
 
     @property
     def generalises(self) -> bool:
         """Whether the features say something of a state apart from its own rows."""
         has_columns = len(self.terms.inputs.used) > 0 or self.cells is None
         return self.local is not None or (has_columns and self.terms.has_all_labels)
-
-    @functools.cached_property
-    def n_cells(self) -> int:
-        return 0 if self.cells is None else int(self.cells.max()) + 1
 
 
 def _has_local_features(data: DecisionData) -> bool:
@@ -138,6 +145,13 @@ def _distinct_states(
     return np.vstack([current, *new_states]), following
 
 
-def _cells(keys: Indices, n_rows: int) -> Indices | None:
-    distinct, cells = np.unique(keys, return_inverse=True)
-    return cells if n_rows >= _MIN_ROWS_PER_CELL * len(distinct) else None
+def _varies_within(cells: Indices, policy: Policy) -> bool:
+    """Whether a policy acts otherwise in rows with equal columns, so that it reads their past."""
+    data = policy.data
+    direction = np.random.default_rng(0).standard_normal(data.n_actions)
+    keys = (policy.probabilities @ direction)[policy.points.current]
+    if data.allowed is not None:  # A mask is no part of the past.
+        _, cells = unique_inverse(cells * data.n_rows * 2 + data.mask_numbers[: data.n_rows])
+    key_of_cell = np.empty(cells.max() + 1)
+    key_of_cell[cells] = keys
+    return not np.allclose(keys, key_of_cell[cells])

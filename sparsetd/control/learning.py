@@ -1,0 +1,76 @@
+"""Two ways to learn a policy from one training set: to the optimum, or by one cautious step.
+
+Every further round of policy iteration trusts the features further from the data. One step of
+improvement on the logged policy rests on that policy's own values alone, and is often the better
+choice offline (Brandfonbrener et al., 2021).
+"""
+
+from dataclasses import dataclass
+
+from sparsetd.control.evidence import Evidence
+from sparsetd.control.methods import fit_by_lstdq, fit_q
+from sparsetd.control.policy import Policy
+from sparsetd.control.q_fit import QFit
+from sparsetd.control.training_set import TrainingSet
+from sparsetd.errors import FitError
+from sparsetd.estimation.fixed_point import Hyperparameters
+
+
+@dataclass(frozen=True)
+class GreedyFit:
+    """Action values, and the training set whose support their greedy policy keeps to."""
+
+    training: TrainingSet
+    q_fit: QFit
+    is_cautious: bool = False
+
+    @property
+    def policy(self) -> Policy:
+        return self.training.constraint.greedy_policy(self.q_fit.q)
+
+
+def learn(
+    training: TrainingSet, hyperparameters: Hyperparameters, lspi_tolerance: float = 0
+) -> list[GreedyFit | FitError]:
+    """The optimal fit or the reason why there is none, and then the cautious fit if it applies.
+
+    It does under the basis auto, where the user has left the model to us.
+    """
+    problem = training.data.problem
+    is_default_support = problem.options.min_support is None
+    may_be_cautious = problem.auto is not None and not problem.options.iterates_values
+    logged = None
+    evidence = None
+    if not problem.options.iterates_values:
+        logged = fit_q(training, training.logged_policy, hyperparameters)
+    if training.data.labels and (is_default_support or may_be_cautious):
+        evidence = _evidence(training, logged, hyperparameters)
+
+    bold = training
+    if evidence and is_default_support:
+        bold = training.supported_by(evidence.counts_with_clear_effects(training.task.min_support))
+    fits: list[GreedyFit | FitError] = []
+    try:
+        fits.append(GreedyFit(bold, fit_q(bold, None, hyperparameters, lspi_tolerance, logged)))
+    except FitError as error:
+        fits.append(error)
+    if may_be_cautious and logged and evidence:
+        cautious = training.supported_by(evidence.cautious_counts(may_add=is_default_support))
+        fits.append(GreedyFit(cautious, logged, is_cautious=True))
+    return fits
+
+
+def _evidence(
+    training: TrainingSet, logged: QFit | None, hyperparameters: Hyperparameters
+) -> Evidence | None:
+    """None if it would take a fit of the logged policy that cannot matter, or has no solution."""
+    if logged is None:
+        support = training.constraint.support
+        is_rare = support.counts < support.threshold(support.counts.max(axis=1, keepdims=True))
+        if not (is_rare & (support.counts >= training.task.representation.min_telling_rows)).any():
+            return None
+        try:
+            logged = fit_by_lstdq(training, training.logged_policy, hyperparameters)
+        except FitError:
+            return None
+    return Evidence.of(training, logged.q)
