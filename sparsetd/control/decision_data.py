@@ -137,7 +137,9 @@ class DecisionData:
         """A number for each row of `allowed`, which equal masks share."""
         assert self.allowed is not None
         packed = np.ascontiguousarray(np.packbits(self.allowed, axis=1))
-        return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+        return np.asarray(
+            np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+        )
 
     def points_by(self, contexts: Indices) -> tuple[DecisionPoints, Indices]:
         """`DecisionPoints.of` for each distinct state, action mask and entry of `contexts`."""

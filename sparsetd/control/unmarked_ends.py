@@ -16,7 +16,9 @@ def unmarked_ends(data: DecisionData, states: Indices, next_states: Indices) -> 
     a time limit explains them.
     """
     n_states = int(max(states.max(), next_states.max())) + 1
-    counts = ~data.terminated & (next_states != states) & (data.steps < max(data.steps.max(), 1))
+    counts = (
+        ~data.terminated & (next_states != states) & (data.steps < max(int(data.steps.max()), 1))
+    )
     arrivals = np.bincount(next_states[counts], minlength=n_states)
     is_live = data.terminated | (next_states != states) | (data.rewards != 0)
     return np.asarray((arrivals >= _MIN_ARRIVALS) & ~np.isin(np.arange(n_states), states[is_live]))

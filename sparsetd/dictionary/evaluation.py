@@ -6,7 +6,7 @@ the step without asking, so that it notices what the search has missed.
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,17 +43,16 @@ class EvaluationTerms:
     """Whether every label of every category has a term."""
 
     @classmethod
-    def of(cls, sample: Sample, question: Question, chances: Sequence[Floats]) -> EvaluationTerms:
-        """`chances` has each policy's probability of the logged action, for all the rows."""
+    def of(cls, sample: Sample, question: Question, chances: Floats) -> EvaluationTerms:
+        """`chances` are the policy's probabilities of the logged actions, in all the rows."""
         candidates = Candidates.of(sample, question)
         sample = candidates.sample
         returns = candidates.returns
         stages = [candidates.value_targets]
-        for of_all_rows in chances:
-            of_sample = of_all_rows[sample.rows.rows]
-            if of_sample.sum() >= MIN_ROWS_PER_TERM:
-                target = functools.partial(returns.policy_target, chances=of_sample)
-                stages.append([functools.partial(target, trace=t) for t in candidates.traces])
+        of_sample = chances[sample.rows.rows]
+        if of_sample.sum() >= MIN_ROWS_PER_TERM:
+            trace = candidates.traces[0]
+            stages.append([lambda terms: returns.policy_target(terms, of_sample, trace)])
         found = candidates.search(stages) if len(sample.rows) >= MIN_ROWS_PER_TERM else []
 
         lean = dict.fromkeys([*candidates.score_terms, *found, *candidates.base])

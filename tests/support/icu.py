@@ -53,9 +53,12 @@ def icu_decisions(n_episodes, seed=0, measurements=True):
 
 
 def icu_survival(actions):
-    """The true value of taking these actions in the 713 states."""
-    moves, start = _mdp()[:2]
-    chain = moves[np.arange(N_STATES), actions]
+    """The true value of these actions in the 713 states. For None, the clinicians act."""
+    moves, start, clinicians = _mdp()[:3]
+    shares = [
+        usual if a is None else np.eye(25)[a] for a, usual in zip(actions, clinicians, strict=True)
+    ]
+    chain = np.einsum("sa,sat->st", shares, moves)
     return start @ np.linalg.solve(np.eye(N_STATES) - chain[:, :N_STATES], chain[:, SURVIVAL])
 
 

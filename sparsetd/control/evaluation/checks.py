@@ -18,6 +18,9 @@ _NEGLIGIBLE_RELATIVE_BIAS = 0.01
 _MAX_EXTRAPOLATION = 1.5
 """Of Σ|h|/Σh. At this limit a fifth of all the weight is negative."""
 
+_MAX_DECISIONS_PER_ROW = 10
+"""An episode this many times as long as the whole log shows that the equation is singular."""
+
 _DISAGREEMENT = 2.5
 _MIN_DISAGREEMENT = 1.0
 """Two estimates disagree if they are so many standard errors of their difference apart, and so
@@ -57,6 +60,13 @@ def table_gaps(measurement: Measurement, logged_value: float, error: SamplingErr
 def poor_support(measurement: Measurement) -> str | None:
     """Why too many of the policy's decisions are unlike the logged ones; None if they are not."""
     return None if measurement.support >= _MIN_SUPPORT else _lacking(measurement, "")
+
+
+def endlessness(measurement: Measurement, gamma: float) -> str | None:
+    """Why an undiscounted episode would take more decisions than the data has; None if not."""
+    if gamma < 1 or measurement.n_decisions <= _MAX_DECISIONS_PER_ROW * len(measurement.rows):
+        return None
+    return "The policy may never end an episode, so at gamma = 1 it has no value."
 
 
 def extrapolation(measurement: Measurement) -> str | None:

@@ -121,6 +121,7 @@ class Evaluator:
         ]
         reason = (
             checks.poor_support(lean)
+            or checks.endlessness(lean, data.gamma)
             or checks.extrapolation(lean)
             or checks.extrapolation(curved)
             or next(filter(None, (contrast.disagreement for contrast in contrasts)), None)
@@ -188,7 +189,12 @@ class Evaluator:
         ratios = self._ratios(policy)[rows]
         design = self._design(steps, replace(model, terms=terms or model.terms))
         first = policy.probabilities[points.current[self._initial]]
-        return self._solve(design, steps, ratios, reference, first)
+        measurement = self._solve(design, steps, ratios, reference, first)
+        # The other rows have no weight, but show how much noise a few lucky ones may hide.
+        is_taken = policy.chance_of_logged[self._rows] > 0
+        return replace(
+            measurement, td_errors=np.where(is_taken, measurement.td_errors, logged.td_errors)
+        )
 
     def _ratios(self, policy: Policy) -> Floats:
         """π(a | s)/μ(a | s) of all rows."""

@@ -19,7 +19,7 @@ _ROW_FIELDS = ("weights", "td_errors", "leverage", "q", "initial_values")
 
 @dataclass(frozen=True)
 class Measurement:
-    """Each array has an entry for each of `rows`, and 0 where the policy would act otherwise."""
+    """Each array has an entry for each of `rows`. A row has weight only if the policy agrees."""
 
     rows: Indices
     weights: Floats

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
 from sparsetd._utils.hashing import row_hashes
+from sparsetd._utils.threads import one_blas_thread
 from sparsetd.bases.history import with_history
 from sparsetd.bases.measuring import measure_inputs
 from sparsetd.control.decision_data import DecisionData
@@ -60,7 +61,10 @@ class EvaluationStates:
             used = recorded_columns(problem.options, columns)
         sample = Sample.of(batches, measure_inputs(batches, columns, used))
         question = replace(question_of(problem.options, layout), step=True, history=True)
-        terms = EvaluationTerms.of(sample, question, [each.chance_of_logged for each in policies])
+        # One search serves all the policies, since their mixture's values have the shapes of each.
+        chances = sum((policy.chance_of_logged for policy in policies), np.zeros(data.n_rows))
+        with one_blas_thread(True):
+            terms = EvaluationTerms.of(sample, question, chances / max(len(policies), 1))
 
         batches = with_history(batches, terms.expansion.history, terms.inputs, question.actions)
         values, following = _distinct_states(data, batches, terms)
