@@ -7,7 +7,7 @@ the step without asking, so that it notices what the search has missed.
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class EvaluationTerms:
         """`chances` are the policy's probabilities of the logged actions, in all the rows."""
         candidates = Candidates.of(sample, question)
         sample = candidates.sample
+        has_all_labels = candidates.has_all_labels
+        if sample.inputs.are_one_category and not has_all_labels:  # A table will have them all.
+            candidates = replace(candidates, base=[])
         returns = candidates.returns
         stages = [candidates.value_targets]
         of_sample = chances[sample.rows.rows]
@@ -70,7 +73,7 @@ class EvaluationTerms:
             main=[terms.index(term) for term in candidates.base[:_PAIRED_VARIABLES]],
             means=means,
             scales=reciprocal(deviations),
-            has_all_labels=candidates.has_all_labels,
+            has_all_labels=has_all_labels,
         )
 
     @functools.cached_property

@@ -17,7 +17,8 @@ from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.evaluation import checks
 from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign, Terms
 from sparsetd.control.evaluation.markov_test import history_matters
-from sparsetd.control.evaluation.measurement import Measurement, instability
+from sparsetd.control.evaluation.measurement import Measurement
+from sparsetd.control.evaluation.optimism import HeldOut
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.evaluation.traced import traced_measurement
@@ -137,12 +138,10 @@ class Evaluator:
         value = self._estimate(lean)
         centre = lean.estimate
         if folds:
-            parts = [self._measure(fold.policy, model) for fold in folds]
-            held_out = Measurement.spliced(parts, [fold.is_held_out[self._rows] for fold in folds])
-            shifts.append(held_out.estimate - lean.estimate)
-            centre += held_out.residual
-            value = self._estimate(held_out)
-            value = replace(value, error=value.error.plus(instability(data, parts)))
+            held_out = self._held_out(folds, model)
+            shifts.append(held_out.fitted - lean.estimate)
+            centre -= held_out.optimism
+            value = replace(value, error=held_out.error)
         # The estimate takes the curves' correction, and the interval reaches from every shift.
         correction = contrasts[0].likely_bias
         value = replace(
@@ -153,6 +152,17 @@ class Evaluator:
             margin_below=correction - min(shifts),
         )
         return Evaluation(value, self._estimate(logged), unchecked=centre + min(shifts))
+
+    def _held_out(self, folds: Sequence[Fold], model: _Model) -> HeldOut:
+        data = self._data
+        masks = [fold.is_held_out for fold in folds]
+        ratios = np.select(masks, [self._ratios(fold.policy) for fold in folds])
+        parts = [self._measure(fold.policy, model) for fold in folds]
+        pooled = self._measure_rows(ratios, model, self._reference(model))
+        if model.is_table:
+            loss = checks.fallback_loss(pooled, self._logged(model).estimate)
+            pooled = replace(pooled, estimate=pooled.estimate + loss)
+        return HeldOut.of(data, parts, [mask[self._rows] for mask in masks], pooled)
 
     def _withheld(self, reason: str, support: float, model: _Model) -> Evaluation:
         value = LinearizedEstimate(reason=reason, support=support)
@@ -166,23 +176,29 @@ class Evaluator:
         return LinearizedEstimate(measurement.estimate, error, reason, support=1.0)
 
     def _measure_logged(self, model: _Model) -> Measurement:
-        """LSTD on the states alone, with the best constant value as the reference."""
-        data = self._data
-        n_rows = len(self._rows)
-        steps = self._steps(self._rows, np.zeros(n_rows, np.intp), _only_action(n_rows))
-        level = np.full(data.n_rows, data.problem.constant_value)
-        design = self._design(steps, model)
+        """With the best constant value as the reference."""
+        level = np.full(self._data.n_rows, self._data.problem.constant_value)
+        return self._measure_rows(np.ones(len(level)), model, Reference(level, level))
+
+    def _measure_rows(self, ratios: Floats, model: _Model, reference: Reference) -> Measurement:
+        """LSTD on the states alone: the value of acting as the rows do, given these weights."""
+        rows = self._rows[ratios[self._rows] > 0]
+        steps = self._steps(rows, np.zeros(len(rows), np.intp), _only_action(len(rows)))
         first = _only_action(len(self._initial))
-        return self._solve(design, steps, np.ones(n_rows), Reference(level, level), first)
+        return self._solve(self._design(steps, model), steps, ratios[rows], reference, first)
+
+    def _reference(self, model: _Model) -> Reference:
+        logged = self._logged(model)
+        reference = Reference(np.zeros(self._data.n_rows), np.zeros(self._data.n_rows))
+        reference.values[self._rows] = logged.q
+        reference.next_values[self._rows] = logged.next_values
+        return reference
 
     def _measure(self, policy: Policy, model: _Model, terms: Terms | None = None) -> Measurement:
         """On the terms of `model`, or on richer ones."""
         data = self._data
         logged = self._logged(model)
-        reference = Reference(np.zeros(data.n_rows), np.zeros(data.n_rows))
-        reference.values[self._rows] = logged.q
-        reference.next_values[self._rows] = logged.next_values
-
+        reference = self._reference(model)
         rows = self._rows[policy.chance_of_logged[self._rows] > 0]
         points = policy.points
         steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])

@@ -1,20 +1,14 @@
 """One policy's value on one design, with the terms of its error and where the policy would lead."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, reciprocal
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.inference.delta_method import ClusterTotals, effective_count, weighted_cluster_count
 from sparsetd.inference.estimates import SamplingError
-
-_INSTABILITY_FACTOR = 1.5
-"""For a choice between two equal actions, this makes up the variance that the folds miss."""
-
-_ROW_FIELDS = ("weights", "td_errors", "leverage", "q", "initial_values")
 
 
 @dataclass(frozen=True)
@@ -62,31 +56,3 @@ class Measurement:
             effective_count(totals.row_shares), weighted_cluster_count(totals.squared_weights)
         )
         return SamplingError.of(totals.influence, n_clusters, totals.unseen_error)
-
-    @property
-    def residual(self) -> float:
-        """Σ h·δ, with each δ as if its row had been left out of the fit (Allen, 1974)."""
-        return float(self.weights @ (self.td_errors * reciprocal(1 - self.leverage)))
-
-    @classmethod
-    def spliced(cls, parts: Sequence[Measurement], folds: Sequence[Mask]) -> Measurement:
-        """The rows of each fold from its own part, with the mean of the parts' estimates."""
-        arrays = {
-            name: np.select(list(folds), [getattr(part, name) for part in parts])
-            for name in _ROW_FIELDS
-        }
-        shares = [np.mean(fold) for fold in folds]
-        estimate = float(np.average([part.estimate for part in parts], weights=shares))
-        return replace(parts[0], **arrays, estimate=estimate)
-
-
-def instability(data: DecisionData, parts: Sequence[Measurement]) -> float:
-    """The standard error that cross-fitting adds where the folds' policies differ by luck.
-
-    Each fold helps to learn the policies that the others measure, so their errors are correlated
-    (Bengio and Grandvalet, 2004). Our own allowance is the variance of the scores between policies.
-    """
-    clusters = data.clusters[parts[0].rows]
-    scores = np.array([clusters.sums(part.weights * part.td_errors) for part in parts])
-    deviations = (scores - scores.mean(axis=0)).ravel()
-    return float(np.hypot.reduce(deviations)) * math.sqrt(_INSTABILITY_FACTOR / (len(parts) - 1))
