@@ -6,7 +6,7 @@ Only λ and the partition of the states for support come from all rows.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -92,6 +92,9 @@ def _learn_without(
     representation = training.task.representation
     mdp = representation.empirical_mdp(training.data, np.flatnonzero(~is_held_out))
     tolerance = representation.limits.lspi_fold_tolerance
+    # λ weighs against a sum over rows, so it must shrink with them.
+    share = float(np.mean(~is_held_out))
+    hyperparameters = replace(hyperparameters, lam=share * hyperparameters.lam)
     try:
         fits = learn(TrainingSet(training.task, mdp), hyperparameters, tolerance)
     except FitError as error:

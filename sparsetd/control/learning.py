@@ -26,7 +26,10 @@ class GreedyFit:
 
     @property
     def policy(self) -> Policy:
-        return self.training.constraint.greedy_policy(self.q_fit.q)
+        """The greedy policy, which like a saved model has no action where a table has no rows."""
+        training = self.training
+        policy = training.constraint.greedy_policy(self.q_fit.q)
+        return training.task.representation.estimable_part(policy, training.behaviour.covers)
 
 
 def learn(
