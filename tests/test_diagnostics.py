@@ -16,7 +16,6 @@ import pandas as pd
 import pytest
 
 import sparsetd
-from sparsetd.data.propensities import chances_of_taken
 from sparsetd_storage.store import Store
 from tests.support import staged
 
@@ -112,14 +111,19 @@ def continuous_action(client):
     return client.upload(log.assign(action=np.linspace(0, 1, len(log)))).diagnostics
 
 
+def with_propensities(actions, chance):
+    options = {"actions": actions, "policy": {"action": 1}, "method": "lstd"}
+    return regress(np.ones((500, 1)), noise(500), propensities=np.full(500, chance), **options)
+
+
 @case
 def propensity_converted(client):
-    return chances_of_taken(np.tile([1, 1, 1, 1, 0], 100), np.full(500, 0.8), ["no", "yes"])[1]
+    return with_propensities(np.tile([1, 1, 1, 1, 0], 100), 0.8).diagnostics
 
 
 @case
 def implausible_propensities(client):
-    return chances_of_taken(np.tile([1, 0], 250), np.full(500, 0.1), ["no", "yes"])[1]
+    return with_propensities(np.tile([1, 0], 250), 0.1).diagnostics
 
 
 @case
@@ -283,6 +287,27 @@ def no_proven_gain(client):
     actions = np.arange(400) % 2
     options = {"actions": actions, "policy": "optimal", "method": "lstd"}
     return regress(with_constant(states), states + luck, **options).diagnostics
+
+
+@case
+def worse_than_baseline(client):
+    options = {"actions": ALTERNATING, "policy": {"action": 0}, "method": "lstd"}
+    return regress(with_constant(X), X + 10 * ALTERNATING, **options).diagnostics
+
+
+@case
+def action_revealed(client):
+    options = {"actions": ALTERNATING, "policy": {"action": 0}, "method": "lstd"}
+    return regress(with_constant(X, 25.0 * ALTERNATING), X, **options).diagnostics
+
+
+@case
+def cautious_policy(client):
+    # Under five episodes the optimum cannot be measured.
+    x = noise(200)
+    log = {"episode": np.arange(200) // 50, "x": x, "action": np.arange(200) % 2, "reward": x}
+    data = sparsetd.read_table(log, ending="truncated")
+    return sparsetd.fit(data, gamma=0.9, policy="optimal").diagnostics
 
 
 @case

@@ -3,12 +3,11 @@
 `fitting.fit_actions` is the entry point. The modules, from the bottom up:
 
 Data        `state_space`, `decision_points`, `allowed_actions`, `decision_data`, `state_actions`,
-            `policy`, `target_policies`, `empirical_mdp`
+            `policy`, `target_policies`, `unmarked_ends`, `empirical_mdp`
 Support     `behaviour_partition`, `behaviour_tree`, `behaviour_policy`, `batch_constraint`
 Two cases   `representation`, `tabular`, `function_approximation`
 LSTDQ       `lstdq_design`, `block_systems`, `lstdq`, `training_set`, `lstdq_problem`, `lstdq_folds`
-Learning    `q_fit`, `lspi`, `fitted_q`, `neural_q`, `methods`
-Evaluation  `evaluation_system`, `occupancy`, `support_checks`, `off_policy_evaluation`, `pooling`,
-            `fingerprint`, `held_out`, `cross_fitting`, `comparison`, `policy_evaluation`
-Result      `report`, `diagnostics`, `fitting`
+Learning    `q_fit`, `lspi`, `fitted_q`, `neural_q`, `methods`, `evidence`, `learning`
+Evaluation  the package `evaluation`, and `cross_fitting`
+Result      `report`, `revealing_columns`, `diagnostics`, `fitting`
 """

@@ -1,8 +1,8 @@
 """Cross-fitting for the value of a learned policy (Hubbard, Kherad-Pajouh and van der Laan, 2016).
 
 A greedy policy's own Q overstates its value, since the largest of several noisy estimates is too
-high. So the policy is learned again without each fold of episodes, and evaluated on that fold.
-Only λ and the partition of the states for support come from all rows.
+high. So the policy is learned again without each fold of episodes, which then shows by how much.
+Only the features, λ and the partition of the states for support come from all rows.
 """
 
 from collections.abc import Callable

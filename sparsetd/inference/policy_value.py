@@ -32,8 +32,8 @@ class PolicyValue(ValueEstimate):
     difference: ValueEstimate | None = None
     """For action values, the policy's value less the baseline's."""
     support: float | None = None
-    """For action values, the share of the policy's decisions that the data has: in a table those
-    that it would meet, and otherwise those at the logged states."""
+    """For action values, the share of the decisions that the policy would meet whose action the
+    data has."""
     method: Method | None = None
     """The estimator behind `estimate`. None for a model of a release that did not record it."""
     extrapolated: float | None = None

@@ -73,7 +73,9 @@ class FitOptions(Options):
         "chosen, and else linear.",
     )
     history: bool | None = Field(
-        None, description="Whether the basis auto may use an episode's earlier rows, as by default."
+        None,
+        description="Whether the basis auto may use an episode's earlier rows, as by default. A "
+        "policy sees only the step unless this is true.",
     )
     policy: Literal["logged", "optimal"] | PolicyOptions | None = Field(
         None, description="Fit the action values of this policy. Without one, state values."
@@ -86,7 +88,8 @@ class FitOptions(Options):
         ge=1,
         le=2**53,
         description="An action is recommended only where the data has this many rows of it, or a "
-        "quarter as many as of the commonest action there.",
+        "quarter as many as of the commonest action there. By default it is 50, or fewer for an "
+        "action whose effect is clear.",
     )
     regressor: Literal["linear", "mlp"] = Field("linear", description="What fitted_q fits.")
     hidden: list[Annotated[int, Field(ge=1, le=512)]] | None = Field(

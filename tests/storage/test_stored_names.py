@@ -55,7 +55,8 @@ STORED_NAMES = {
     ),
     "provenance.imprint": "n_rows digest sketches",
     "provenance.imprint.sketches": "hashes recurrence",
-    "provenance.held_out": "estimate reason support parts n_groups standard_error dof above below",
+    "provenance.held_out": "estimate reason support parts n_groups standard_error dof above below "
+    "is_checked",
     "steps": "columns last",
     "steps.columns": "name first gap",
 }

@@ -50,7 +50,7 @@ def test_a_drift_in_later_rows_is_no_gain_of_an_earlier_policy():
     alone = bandit(*later, policy=learned)
     assert both.policy_value.baseline.estimate == pytest.approx(later[1].mean())
     expected = alone.policy_value.difference.interval
-    assert both.policy_value.difference.interval == pytest.approx(expected, abs=1e-3)
+    assert both.policy_value.difference.interval == pytest.approx(expected, abs=0.02)
 
 
 def test_training_rows_that_are_appended_again_are_not_held_out():

@@ -110,11 +110,11 @@ def test_q_learning_is_sweeps_with_a_step_of_one_over_t():
     assert model.q(observations=column(6)) == pytest.approx(q, abs=1e-6)
 
 
-def test_the_pendulum_stays_up_and_an_impossible_value_is_withheld():
+def test_the_pendulum_stays_up_and_its_value_is_withheld():
     model = learn(pendulum.random_episodes(1000, 1), 0.95, basis=pendulum.BASIS)
     assert pendulum.balanced_steps(model, 0, n=10, most=300) == 300
     assert model.policy_value.estimate is None
-    assert "rewards allow only -1 to 0" in model.policy_value.reason
+    assert "extrapolation" in model.policy_value.reason
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -258,10 +258,8 @@ def test_a_better_policy_than_the_clinicians(outside_data, basis, target):
     model = learn(data, 1, basis=basis)
     truth = icu.icu_survival(model.action(observations=states))
     assert truth >= target
-    if interval := model.policy_value.interval:
-        assert interval[0] < truth < interval[1]
-    else:
-        assert "lacks" in model.policy_value.reason
+    low, high = model.policy_value.interval
+    assert low < truth < high
 
 
 @pytest.mark.parametrize("method", ["q_learning", "fitted_q"])

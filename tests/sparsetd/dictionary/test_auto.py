@@ -153,7 +153,6 @@ def test_settings_and_a_saved_file_give_the_same_model(tmp_path):
     ("options", "words"),
     [
         ({"history": True, "basis": "linear"}, 'needs the basis "auto"'),
-        ({"history": True, "policy": "optimal"}, "logged policy"),
         ({"horizon": 5, "policy": "optimal"}, "state values"),
         ({"horizon": 0}, "horizon"),
     ],
