@@ -1,7 +1,7 @@
 """Two nested dictionaries on which to measure policies, whatever features they were learned on.
 
-The lean one has what a search finds that the values need. The rich one adds curves, products and
-the step without asking, so that it notices what the search has missed.
+The lean one has what a search finds that the values need, and a quadratic in the main variables.
+The rich one adds hinges and the step, so that it notices what the search has missed.
 """
 
 import functools
@@ -23,7 +23,7 @@ from sparsetd.dictionary.sample import Sample
 _KNOTS = (0.1, 0.5, 0.9)
 _CURVED_VARIABLES = 8
 _PAIRED_VARIABLES = 4
-"""The rich dictionary bends so many variables at those quantiles, and multiplies so many."""
+"""So many variables are squared, and bent at those quantiles, and so many are multiplied."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class EvaluationTerms:
 
     inputs: Inputs
     expansion: Auto
+    n_needed: int
+    """The first so many terms are the linear basis and what the search has found."""
     n_lean: int
-    """The first so many terms are the lean dictionary."""
+    """The first so many are the lean dictionary."""
     main: list[int]
     """The positions of the plain terms of the most promising inputs."""
     means: Floats
@@ -58,8 +60,9 @@ class EvaluationTerms:
             stages.append([lambda terms: returns.policy_target(terms, of_sample, trace)])
         found = candidates.search(stages) if len(sample.rows) >= MIN_ROWS_PER_TERM else []
 
-        lean = dict.fromkeys([*candidates.score_terms, *found, *candidates.base])
-        terms = list(lean | dict.fromkeys(_unasked_terms(candidates)))
+        needed = dict.fromkeys([*candidates.score_terms, *found, *candidates.base])
+        lean = needed | dict.fromkeys(_quadratic_terms(candidates))
+        terms = list(lean | dict.fromkeys(_rich_terms(candidates)))
         values = term_values(terms, returns.states)
         means = values.mean(axis=1)
         values -= means[:, None]
@@ -69,6 +72,7 @@ class EvaluationTerms:
         return cls(
             inputs=sample.inputs,
             expansion=without_unused(expansion, len(sample.inputs.used)),
+            n_needed=len(needed),
             n_lean=len(lean),
             main=[terms.index(term) for term in candidates.base[:_PAIRED_VARIABLES]],
             means=means,
@@ -95,8 +99,15 @@ class EvaluationTerms:
         return (term_values(self.expansion.terms, variables).T - self.means) * self.scales
 
 
-def _unasked_terms(candidates: Candidates) -> Iterator[Term]:
-    """Curves of the step, the last action, curves of the main variables, and their products."""
+def _quadratic_terms(candidates: Candidates) -> Iterator[Term]:
+    plain = plainest(candidates.tiers.own)
+    lines = [factor for factor in plain if factor.shape == "line"]
+    yield from ((line, line) for line in lines[:_CURVED_VARIABLES])
+    yield from itertools.combinations(plain[:_PAIRED_VARIABLES], 2)
+
+
+def _rich_terms(candidates: Candidates) -> Iterator[Term]:
+    """Curves of the step, the last action, and hinges of the scores and the main columns."""
     inputs = candidates.sample.inputs.used
     states = candidates.returns.states
     for factor in candidates.tiers.step:
@@ -114,5 +125,3 @@ def _unasked_terms(candidates: Candidates) -> Iterator[Term]:
         x = states[j]
         _, *hinges = number_factors(j, x, float(x.min()), float(x.max()), _KNOTS)
         yield from ((hinge,) for hinge in itertools.chain(*hinges) if hinge.shape == "below")
-
-    yield from itertools.combinations(plainest(candidates.tiers.own)[:_PAIRED_VARIABLES], 2)

@@ -13,8 +13,8 @@ from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.indexing import unique_inverse
 from sparsetd.dictionary.evaluation import EvaluationTerms
 
-_ROWS_PER_LEAN_TERM = 5
-_ROWS_PER_RICH_TERM = 30
+_ROWS_PER_NEEDED_TERM = 5
+_ROWS_PER_OTHER_TERM = 30
 """A term is left out unless there are so many rows of the policy's own actions for each."""
 
 _ROWS_PER_ACTION_TERM = 30
@@ -85,10 +85,10 @@ class SharedDesign(Design):
         self._propensities = propensities
         terms = states.terms
         n_rows = len(steps.rows)
-        n_lean = min(terms.n_lean, n_rows // _ROWS_PER_LEAN_TERM)
-        n_spare = (n_rows - _ROWS_PER_LEAN_TERM * n_lean) // _ROWS_PER_RICH_TERM
-        self._terms = kind.positions(terms)[: n_lean + n_spare]
-        self._slopes = [] if kind is Terms.LEAN else [j for j in terms.main if j < n_lean]
+        n_needed = min(terms.n_needed, n_rows // _ROWS_PER_NEEDED_TERM)
+        n_spare = (n_rows - _ROWS_PER_NEEDED_TERM * n_needed) // _ROWS_PER_OTHER_TERM
+        self._terms = kind.positions(terms)[: n_needed + n_spare]
+        self._slopes = [] if kind is Terms.LEAN else [j for j in terms.main if j < n_needed]
 
         counts = np.bincount(steps.actions, minlength=steps.n_actions)
         by_count = np.argsort(-counts, kind="stable")[1 : _MAX_ACTION_TERMS + 1]
@@ -137,7 +137,7 @@ class TabularDesign(Design):
         if steps.discounts.max(initial=0) == 1:
             self._is_known = self._lead_to_an_end(steps, pairs)
 
-        n_spare = (len(steps.rows) - len(self._keys)) // _ROWS_PER_RICH_TERM
+        n_spare = (len(steps.rows) - len(self._keys)) // _ROWS_PER_OTHER_TERM
         terms = states.terms
         self._past = [j for j in kind.positions(terms) if j in terms.of_history][:n_spare]
         self.size = len(self._keys) + len(self._past)

@@ -124,7 +124,12 @@ class Evaluator:
             checks.poor_support(lean)
             or checks.endlessness(lean, data.gamma)
             or checks.extrapolation(lean)
-            or checks.extrapolation(curved)
+            # A table needs no step to tell what a state that the policy meets late is worth.
+            or (
+                None
+                if model.is_table
+                else checks.extrapolation(curved) or checks.extrapolation(rich)
+            )
             or next(filter(None, (contrast.disagreement for contrast in contrasts)), None)
         )
         if reason:
