@@ -30,8 +30,8 @@ class Evidence:
     needed: Floats
     """The count that gives support in each cell."""
     worth: Floats
-    """Σd²/σ², for σ² the action's noise. It is about the count if the action makes no difference,
-    and more as the difference stands out."""
+    """Σd²/σ² over the rows with d > 0, for σ² the action's noise. It is about half the count if the
+    action makes no difference, and more where it is clearly the better one."""
     is_better: Mask
 
     @classmethod
@@ -71,11 +71,11 @@ class Evidence:
         return cls(
             counts=support.counts,
             needed=support.threshold(support.counts.max(axis=1, keepdims=True)),
-            worth=is_telling * squares / variances,
+            worth=is_telling * totals(np.maximum(advantages, 0) ** 2) / variances,
             is_better=is_telling & (sums > _CLEAR_T * np.sqrt(spread)),
         )
 
-    def counts_with_clear_effects(self, min_support: int) -> Floats:
+    def counts_with_clear_gains(self, min_support: int) -> Floats:
         """The counts, with support for a rare action whose rows are worth `min_support`."""
         return self._raised(self.worth >= min_support)
 

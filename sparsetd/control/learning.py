@@ -51,7 +51,7 @@ def learn(
 
     bold = training
     if evidence and is_default_support:
-        bold = training.supported_by(evidence.counts_with_clear_effects(training.task.min_support))
+        bold = training.supported_by(evidence.counts_with_clear_gains(training.task.min_support))
     fits: list[GreedyFit | FitError] = []
     try:
         fits.append(GreedyFit(bold, fit_q(bold, None, hyperparameters, lspi_tolerance, logged)))

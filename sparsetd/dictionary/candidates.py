@@ -23,6 +23,8 @@ MAX_TERMS = 60
 MIN_ROWS_PER_TERM = 30
 _MAX_DEGREE = 3
 _MAX_CONTRASTS = 3
+_MIN_CONTRAST_ROWS = 300
+"""A search on fewer rows of an action fits their luck, and then extrapolates it."""
 _TRACES = (0.8, 0.0)
 """The search alternates between λ-returns, which show the shape of what is missing, and one-step
 targets, which have the least noise."""
@@ -115,7 +117,7 @@ class Candidates:
         actions = self.sample.rows.actions
         counts = np.bincount(actions[actions >= 0])
         by_count = np.argsort(-counts, kind="stable")
-        common = by_count[counts[by_count] >= MIN_ROWS_PER_TERM]
+        common = by_count[counts[by_count] >= _MIN_CONTRAST_ROWS]
         # One action's contrasts follow from those of all the others.
         return [
             [functools.partial(self.returns.contrast_target, is_taken=actions == action)]

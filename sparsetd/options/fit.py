@@ -89,7 +89,7 @@ class FitOptions(Options):
         le=2**53,
         description="An action is recommended only where the data has this many rows of it, or a "
         "quarter as many as of the commonest action there. By default it is 50, or fewer for an "
-        "action whose effect is clear.",
+        "action whose benefit is clear.",
     )
     regressor: Literal["linear", "mlp"] = Field("linear", description="What fitted_q fits.")
     hidden: list[Annotated[int, Field(ge=1, le=512)]] | None = Field(
