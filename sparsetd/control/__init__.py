@@ -3,7 +3,7 @@
 `fitting.fit_actions` is the entry point. The modules, from the bottom up:
 
 Data        `state_space`, `decision_points`, `allowed_actions`, `decision_data`, `state_actions`,
-            `policy`, `target_policies`, `unmarked_ends`, `empirical_mdp`
+            `policy`, `target_policies`, `resting_states`, `empirical_mdp`
 Support     `behaviour_partition`, `behaviour_tree`, `behaviour_policy`, `batch_constraint`
 Two cases   `representation`, `tabular`, `function_approximation`
 LSTDQ       `lstdq_design`, `block_systems`, `lstdq`, `training_set`, `lstdq_problem`, `lstdq_folds`

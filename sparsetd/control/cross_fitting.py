@@ -53,10 +53,13 @@ def cross_fit(
     finals: list[GreedyFit | FitError] = []
     folds: dict[int, list[Fold | FitError]] = {}
 
+    def has_failed() -> bool:
+        return bool(finals) and all(isinstance(final, FitError) for final in finals)
+
     def run(job: int) -> None:
         if job == _ALL_ROWS:
             finals.extend(learn(training, hyperparameters))
-        elif not all(isinstance(final, FitError) for final in finals) or not finals:
+        elif not has_failed():
             folds[job] = _learn_without(training, hyperparameters, fold_of_row == job)
         progress((len(folds) + 1) / (N_FOLDS + 2))  # The last step is the evaluation.
 

@@ -22,6 +22,8 @@ from sparsetd.statistics.clusters import RowClusters
 from sparsetd.statistics.group_sums import group_labels
 
 _LINKED_SAMPLE_ROWS = 20_000
+_MAX_LONE_SHARE = 0.5
+"""Transitions count as shuffled if this share of them are each an episode of their own."""
 
 _MAX_Q_VALUES = 200_000_000
 """Q is held in memory for every state and action."""
@@ -121,8 +123,14 @@ class DecisionData:
 
     @functools.cached_property
     def rows_are_linked(self) -> bool:
-        """Whether each row starts where the one before it in its episode led."""
-        return Trajectories.of(self.problem.uploaded, _LINKED_SAMPLE_ROWS).are_linked
+        """Whether the rows before each one in its episode are really its past."""
+        reading = self.problem.layout.reading
+        if (reading and reading.kind == "log") or self.terminated.all():
+            return True
+        rows = Trajectories.of(self.problem.uploaded, _LINKED_SAMPLE_ROWS)
+        # Among shuffled transitions a few follow on by chance, and the rest stand alone.
+        is_lone = rows.is_first & rows.is_last & ~rows.terminated
+        return rows.are_linked and bool(np.mean(is_lone) < _MAX_LONE_SHARE)
 
     @functools.cached_property
     def points(self) -> DecisionPoints:
@@ -130,16 +138,9 @@ class DecisionData:
         states = self.states
         if self.allowed is None:
             return DecisionPoints(np.arange(len(states)), states.current, states.next)
-        return DecisionPoints.of(states, self.mask_numbers, self.allowed)[0]
-
-    @functools.cached_property
-    def mask_numbers(self) -> Indices:
-        """A number for each row of `allowed`, which equal masks share."""
-        assert self.allowed is not None
         packed = np.ascontiguousarray(np.packbits(self.allowed, axis=1))
-        return np.asarray(
-            np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
-        )
+        _, mask_numbers = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
+        return DecisionPoints.of(states, mask_numbers, self.allowed)[0]
 
     def points_by(self, contexts: Indices) -> tuple[DecisionPoints, Indices]:
         """`DecisionPoints.of` for each distinct state, action mask and entry of `contexts`."""

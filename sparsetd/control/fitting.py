@@ -81,7 +81,7 @@ def fit_actions(
     is_first = len(contenders) == 1 or evaluation.prefers(*contenders)
     chosen = fit.candidates[0 if is_first else -1]
     ours, theirs = evaluation.pair(chosen.contender, baseline)
-    held_out = (ours.by_state_values or ours.by_lstdq) if options.policy == "optimal" else None
+    held_out = (ours.by_state_values or ours.off_policy) if options.policy == "optimal" else None
     return _result(lstdq_problem, fit, chosen.fit, compare(data.problem, ours, theirs), held_out)
 
 

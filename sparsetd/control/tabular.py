@@ -17,7 +17,7 @@ from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.empirical_mdp import EmpiricalMdp
 from sparsetd.control.policy import Policy
 from sparsetd.control.representation import Covers, IterationLimits, Representation
-from sparsetd.control.unmarked_ends import unmarked_ends
+from sparsetd.control.resting_states import resting_states
 from sparsetd.predict.partition import TabularPartition
 from sparsetd.predict.support import Support
 
@@ -59,7 +59,7 @@ class Tabular(Representation):
             steps = mdp.steps_to_end(np.ones(len(pairs), bool), end_rows)
             absorbing[:] = True
             absorbing[pairs.states[np.isfinite(steps)]] = False
-        is_end = unmarked_ends(data, data.states.current, data.states.next)
+        is_end = resting_states(data, data.states.current, data.states.next)
         mdp.make_absorbing(absorbing, is_end, _stand_in_value(data) if absorbing.any() else 0)
         return mdp
 

@@ -16,7 +16,6 @@ from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.policy import Policy
 from sparsetd.data.labels import label
 from sparsetd.data.layout import Column
-from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError, listing, quoted
 from sparsetd.options.policy import PolicyOptions
@@ -27,9 +26,6 @@ PolicyModels = Mapping[str, ValueFunction]
 
 _SUM_TOLERANCE = 0.021
 """Probabilities are often saved to two decimals, so their sum may miss 1 by this much."""
-
-_MAX_LONE_SHARE = 0.5
-"""Transitions count as shuffled if this share of them are each an episode of their own."""
 
 
 def target_policy(data: DecisionData, options: PolicyOptions, models: PolicyModels) -> Policy:
@@ -141,7 +137,7 @@ def _with_history_of(function: ValueFunction, data: DecisionData) -> Sequence[Tr
     basis = function.basis
     if not (basis and basis.history):
         return problem.uploaded
-    if not _shows_histories(data):
+    if not data.rows_are_linked:
         raise InputError(
             "The model's actions depend on the earlier rows of an episode, which this dataset "
             "does not show. Upload whole episodes with their rows in order, or fit that model "
@@ -149,16 +145,6 @@ def _with_history_of(function: ValueFunction, data: DecisionData) -> Sequence[Tr
         )
     inputs = basis.inputs.within(_uploaded_columns(data))
     return with_history(problem.uploaded, basis.history, inputs, problem.layout.actions or [])
-
-
-def _shows_histories(data: DecisionData) -> bool:
-    """Whether the rows before each one in its episode are really its past."""
-    reading = data.problem.layout.reading
-    if (reading and reading.kind == "log") or data.terminated.all():
-        return True
-    rows = Trajectories.of(data.problem.uploaded)
-    # Among shuffled transitions a few follow on by chance, and the rest are episodes of one row.
-    return rows.are_linked and bool(np.mean(rows.is_first & rows.is_last) < _MAX_LONE_SHARE)
 
 
 def _action_indices(data: DecisionData, labels: list[str]) -> Indices:

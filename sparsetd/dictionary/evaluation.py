@@ -1,7 +1,7 @@
 """Two nested dictionaries on which to measure policies, whatever features they were learned on.
 
-The lean one has what a search finds that the values need, and a quadratic in the main variables.
-The rich one adds hinges and the step, so that it notices what the search has missed.
+The lean one has what a search finds that the values and the logged actions need, and a quadratic in
+the main variables. The rich one adds hinges and the step, to notice what the search has missed.
 """
 
 import functools
@@ -11,15 +11,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, reciprocal
+from sparsetd._utils.arrays import Floats, dense, reciprocal
 from sparsetd.bases.auto import Auto
 from sparsetd.bases.inputs import Inputs
 from sparsetd.bases.terms import Term, term_values
-from sparsetd.dictionary.candidates import MIN_ROWS_PER_TERM, Candidates, Question
+from sparsetd.dictionary.candidates import MIN_ROWS_PER_TERM, Candidates, Question, Targets
 from sparsetd.dictionary.factors import number_factors, plainest
+from sparsetd.dictionary.glm import Glm
 from sparsetd.dictionary.pruning import without_unused
 from sparsetd.dictionary.sample import Sample
 
+_MODELLED_ACTIONS = 2
 _KNOTS = (0.1, 0.5, 0.9)
 _CURVED_VARIABLES = 8
 _PAIRED_VARIABLES = 4
@@ -36,6 +38,8 @@ class EvaluationTerms:
     """The first so many terms are the linear basis and what the search has found."""
     n_lean: int
     """The first so many are the lean dictionary."""
+    by_promise: list[int]
+    """The inputs, from the one that says most about the returns."""
     main: list[int]
     """The positions of the plain terms of the most promising inputs."""
     means: Floats
@@ -58,6 +62,7 @@ class EvaluationTerms:
         if of_sample.sum() >= MIN_ROWS_PER_TERM:
             trace = candidates.traces[0]
             stages.append([lambda terms: returns.policy_target(terms, of_sample, trace)])
+        stages += _action_stages(candidates)
         found = candidates.search(stages) if len(sample.rows) >= MIN_ROWS_PER_TERM else []
 
         needed = dict.fromkeys([*candidates.score_terms, *found, *candidates.base])
@@ -74,6 +79,7 @@ class EvaluationTerms:
             expansion=without_unused(expansion, len(sample.inputs.used)),
             n_needed=len(needed),
             n_lean=len(lean),
+            by_promise=candidates.columns,
             main=[terms.index(term) for term in candidates.base[:_PAIRED_VARIABLES]],
             means=means,
             scales=reciprocal(deviations),
@@ -97,6 +103,17 @@ class EvaluationTerms:
         """A row of standardized terms for each state."""
         variables = self.expansion.variables(inputs_and_history, self.inputs)
         return (term_values(self.expansion.terms, variables).T - self.means) * self.scales
+
+
+def _action_stages(candidates: Candidates) -> list[Targets]:
+    """Logistic models of the commonest actions, whose terms are what the logged policy heeded."""
+    actions = candidates.sample.rows.actions
+    counts = np.bincount(actions[actions >= 0])
+    commonest = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts) - 1, 0)]
+    return [
+        [Glm("logit", dense(actions == action), candidates.returns.states).target]
+        for action in commonest[:_MODELLED_ACTIONS]
+    ]
 
 
 def _quadratic_terms(candidates: Candidates) -> Iterator[Term]:

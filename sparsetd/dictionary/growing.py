@@ -17,11 +17,14 @@ from sparsetd.dictionary.candidates import (
     Question,
 )
 from sparsetd.dictionary.pruning import without_unused
+from sparsetd.dictionary.reward_origin import from_own_origin
 from sparsetd.dictionary.sample import Sample
 
 
 def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question) -> Basis:
     """The basis auto, from its linear part in `basis`."""
+    if question.contrasts and not question.history:  # A summary must be of the real rewards.
+        batches = from_own_origin(batches)
     sample = Sample.of(batches, basis.inputs)
     if len(sample.rows) < MIN_ROWS_PER_TERM:
         return basis

@@ -78,11 +78,14 @@ def _diagnose_zero_columns(problem: Problem) -> Iterator[Diagnostic]:
     zero_in_phi = (statistics.features.largest == 0) & problem.used
     successor_only = np.flatnonzero(zero_in_phi & statistics.arrivals)
     if len(successor_only):
+        consequence = "such states count as worth nothing, and so does reaching them"
+        if problem.options.policy or problem.options.iterates_values:
+            consequence = "the value of reaching such states is a guess"
         yield Diagnostic(
             "successor_only",
             f"Seen only in phi_next, never in phi: {_list_names(problem.names, successor_only)}. "
-            "Their weight is 0, so such states count as worth nothing, and so does reaching them. "
-            "Add rows that leave them.",
+            f"Their weight is 0, so {consequence}. Add rows that leave them or, if episodes end "
+            "there, mark those rows as terminated.",
         )
     always_zero = np.flatnonzero(zero_in_phi & ~statistics.arrivals)
     if len(always_zero):

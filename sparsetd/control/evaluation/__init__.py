@@ -2,9 +2,9 @@
 
 `policy_evaluation.PolicyEvaluation` is the entry point. The modules, from the bottom up:
 
-Features    `states`, `propensities`, `designs`
-Estimate    `weighted_lstdq`, `measurement`
-Checks      `markov_test`, `traced`, `checks`, `optimism`, `evaluator`
+Features    `recorded`, `fixed_effects`, `states`, `propensities`, `designs`
+Estimate    `weighted_lstdq`, `measurement`, `markov_test`, `measurer`
+Checks      `traced`, `checks`, `optimism`, `evaluator`
 Rows        `fingerprint`, `held_out`
 Result      `comparison`, `policy_evaluation`
 """

@@ -15,6 +15,8 @@ _MAX_EXIT_PROBABILITY = 0.1
 _NEGLIGIBLE_RELATIVE_BIAS = 0.01
 """A bias under this fraction of the gain is accepted, however small the standard error."""
 
+_EXTREME_QUANTILE = 0.999
+
 _MAX_EXTRAPOLATION = 1.5
 """Of Σ|h|/Σh. At this limit a fifth of all the weight is negative."""
 
@@ -28,7 +30,7 @@ many of their own. Less is added to the interval instead."""
 _ROUNDING = 1e-6
 
 NEVER_TAKEN = (
-    "The data lacks any row in which the policy's action was taken, so any value would be a guess. "
+    "The data lacks rows in which the policy's action was taken, and on which it can be measured. "
     "Add episodes in which it is."
 )
 
@@ -40,6 +42,11 @@ def fallback_loss(measurement: Measurement, logged_value: float) -> float:
     """
     exits = min(measurement.exits, _MAX_EXIT_PROBABILITY)
     return exits * (measurement.estimate - logged_value) / (1 - exits)
+
+
+def unsupported_margin(measurement: Measurement, logged: Measurement) -> float:
+    """How far the decisions that the data lacks would move the value, if all were extreme."""
+    return measurement.exits * float(np.quantile(np.abs(logged.td_errors), _EXTREME_QUANTILE))
 
 
 def table_gaps(measurement: Measurement, logged_value: float, error: SamplingError) -> str | None:
@@ -74,7 +81,7 @@ def extrapolation(measurement: Measurement) -> str | None:
     if measurement.extrapolation <= _MAX_EXTRAPOLATION:
         return None
     return (
-        "The policy would lead to states that the logged episodes seldom reach, so its value would "
+        "The policy would act in states where the log seldom does as it does, so its value would "
         "be an extrapolation. The policy itself may be good or bad. Log some episodes under it, or "
         "under a policy between it and the logged one."
     )
@@ -128,6 +135,6 @@ class Contrast:
 def _lacking(measurement: Measurement, episodes: str) -> str:
     return (
         f"{100 * (1 - measurement.support):.3g}% of the policy's decisions{episodes} take an "
-        "action that the data lacks in such a state, or after which it may never end an episode, "
-        "so any value would be a guess. Add episodes in which those actions are taken."
+        "action that the data lacks in such a state, so any value would be a guess. Add episodes "
+        "in which those actions are taken, and followed to their end."
     )

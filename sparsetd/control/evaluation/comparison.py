@@ -21,7 +21,7 @@ _RANGE_TOLERANCE = 1e-6
 class PolicyEstimates:
     """The ways to estimate one policy's value."""
 
-    by_lstdq: LinearizedEstimate
+    off_policy: LinearizedEstimate
     """That of the off-policy evaluator."""
     by_state_values: LinearizedEstimate | None = None
     """For the logged policy, the estimate that takes no notice of actions. It takes precedence."""
@@ -37,7 +37,7 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
 
     ours = _measure(problem, policy)
     theirs = ours if baseline is policy else _measure(problem, baseline)
-    difference = _difference(problem, ours.by_lstdq, theirs.by_lstdq)
+    difference = _difference(problem, ours.off_policy, theirs.off_policy)
     if policy.by_state_values or baseline.by_state_values:
         difference = _interval_hull(
             difference, _difference(problem, ours.reported, theirs.reported)
@@ -45,7 +45,7 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
     return replace(
         PolicyValue.of(problem, ours.reported),
         **vars(ours.value),
-        support=ours.by_lstdq.support,
+        support=ours.off_policy.support,
         baseline=theirs.value,
         difference=difference,
     )
@@ -53,18 +53,18 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
 
 @dataclass(frozen=True)
 class _Measurement:
-    by_lstdq: LinearizedEstimate
+    off_policy: LinearizedEstimate
     reported: LinearizedEstimate
     value: ValueEstimate
     """`reported` with its interval."""
 
 
 def _measure(problem: Problem, policy: PolicyEstimates) -> _Measurement:
-    by_lstdq, value = _within_possible_range(problem, policy.by_lstdq)
+    off_policy, value = _within_possible_range(problem, policy.off_policy)
     if policy.by_state_values is None:
-        return _Measurement(by_lstdq, by_lstdq, value)
+        return _Measurement(off_policy, off_policy, value)
     reported = policy.by_state_values
-    return _Measurement(by_lstdq, reported, possible_value(problem, reported))
+    return _Measurement(off_policy, reported, possible_value(problem, reported))
 
 
 def _difference(
@@ -75,21 +75,21 @@ def _difference(
     return (policy - baseline).with_interval(problem)
 
 
-def _interval_hull(by_lstdq: ValueEstimate, reported: ValueEstimate) -> ValueEstimate:
-    """The `reported` difference, with an interval that also covers the one `by_lstdq`.
+def _interval_hull(off_policy: ValueEstimate, reported: ValueEstimate) -> ValueEstimate:
+    """The `reported` difference, with an interval that also covers the one `off_policy`.
 
     This rule is our own. LSTDQ's value of the logged policy shares the other policy's approximation
     bias, and a mean return has none, so either difference may be the better one.
     """
-    if by_lstdq.estimate is None or reported.estimate is None:
-        return by_lstdq
-    if by_lstdq.interval is None:
-        return replace(by_lstdq, estimate=reported.estimate)
-    ends = [*(reported.interval or ()), *by_lstdq.interval, reported.estimate]
+    if off_policy.estimate is None or reported.estimate is None:
+        return off_policy
+    if off_policy.interval is None:
+        return replace(off_policy, estimate=reported.estimate)
+    ends = [*(reported.interval or ()), *off_policy.interval, reported.estimate]
     return ValueEstimate(
         estimate=reported.estimate,
         interval=(min(ends), max(ends)),
-        standard_error=reported.standard_error or by_lstdq.standard_error,
+        standard_error=reported.standard_error or off_policy.standard_error,
     )
 
 
@@ -115,7 +115,7 @@ def _within_possible_range(
     is_uninformative = standard_error > high - low or (covers_range and not is_possible)
     if misses_range or is_uninformative:
         reason = (
-            f"LSTD puts the value at {value.estimate:.4g} ± {standard_error:.2g}, but "
+            f"The evaluator puts the value at {value.estimate:.4g} ± {standard_error:.2g}, but "
             f"the rewards allow only {low:.4g} to {high:.4g}: the logged episodes cannot tell "
             "this policy's value. The policy itself may be good or bad. Log some episodes under it."
         )

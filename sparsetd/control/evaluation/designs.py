@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, stored_width
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.indexing import unique_inverse
@@ -25,6 +25,10 @@ _VANISHING_RIDGE = 1e-7
 """In rows. It only makes a singular system solvable."""
 _LOCAL_RIDGE = 0.1
 """Most local features have few rows, so they are held to the reference by this share of a row."""
+
+
+type Blocks = list[Matrix]
+"""A matrix as runs of columns, each dense or sparse as suits it."""
 
 
 class Terms(enum.Enum):
@@ -61,13 +65,15 @@ class Design(ABC):
     """x(s, a), averaged over the actions that a policy would take."""
 
     size: int
+    width: int
+    """About how many entries a row stores."""
     ridge: Floats
     """For each feature, in rows."""
     leverage: Floats
     """Of each of the steps."""
 
     @abstractmethod
-    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+    def features(self, states: Indices, probabilities: Matrix) -> Blocks:
         """Σ_a π(a | s)·x(s, a) for each state, and its row of CSR `probabilities`."""
 
     @abstractmethod
@@ -106,22 +112,24 @@ class SharedDesign(Design):
             n_fitted += np.count_nonzero(n_active)
         self.ridge = np.append(np.full(n_dense, _VANISHING_RIDGE), local_ridge)
         self.size = len(self.ridge)
+        self.width = n_dense + (0 if states.local is None else stored_width(states.local))
         self.leverage = np.full(n_rows, min(n_fitted / max(n_rows, 1), 1))
 
-    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+    def features(self, states: Indices, probabilities: Matrix) -> Blocks:
         terms = self._states.features.take(states, axis=0).take(self._terms, axis=1)
         totals = _row_sums(probabilities)[:, None]
         levels = dense(probabilities[:, self._levelled])
         slopes = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
         shared = np.hstack([totals, terms * totals, levels, slopes.reshape(len(states), -1)])
         if self._states.local is None:
-            return shared
-        local = sp.diags_array(totals[:, 0]) @ self._states.local[states]
-        return sp.hstack([sp.csr_array(shared), local], "csr")
+            return [shared]
+        return [shared, sp.diags_array(totals[:, 0]) @ self._states.local[states]]
 
     def covered(self, states: Indices, probabilities: Matrix) -> Floats:
-        leaves = self._propensities.leaves[_of_entries(states, probabilities)]
-        return _row_sums(probabilities, self._propensities.covered[leaves, probabilities.indices])
+        covers = self._propensities.covers(
+            _of_entries(states, probabilities), probabilities.indices
+        )
+        return _row_sums(probabilities, covers)
 
 
 class TabularDesign(Design):
@@ -141,15 +149,16 @@ class TabularDesign(Design):
         terms = states.terms
         self._past = [j for j in kind.positions(terms) if j in terms.of_history][:n_spare]
         self.size = len(self._keys) + len(self._past)
+        self.width = 1 + len(self._past)
         self.ridge = np.full(self.size, _VANISHING_RIDGE)
         self.leverage = np.where(self._is_known, 1 / np.bincount(pairs), 0)[pairs]
 
-    def features(self, states: Indices, probabilities: Matrix) -> Matrix:
+    def features(self, states: Indices, probabilities: Matrix) -> Blocks:
         indicators = self._indicators(states, probabilities)
         if not self._past:
-            return indicators
+            return [indicators]
         past = self._states.features[np.ix_(states, self._past)] * _row_sums(indicators)[:, None]
-        return sp.hstack([indicators, sp.csr_array(past)], "csr")
+        return [indicators, past]
 
     def covered(self, states: Indices, probabilities: Matrix) -> Floats:
         return _row_sums(self._indicators(states, probabilities))

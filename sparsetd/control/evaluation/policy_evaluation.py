@@ -100,13 +100,18 @@ class PolicyEvaluation:
     def evaluator(self) -> Evaluator:
         return Evaluator(self._data, self._policies, self._rows)
 
-    def _on_policy(self, by_lstdq: LinearizedEstimate) -> LinearizedEstimate | None:
-        """The logged policy's value from its returns; None if only `by_lstdq` can give it."""
-        if len(self._rows) == self._data.n_rows:
+    def _on_policy(self, off_policy: LinearizedEstimate) -> LinearizedEstimate | None:
+        """The logged policy's value from its returns; None if only `off_policy` can give it."""
+        statistics = self._problem.statistics
+        is_complete = has_complete_episodes(statistics)
+        # State values count a state that is never left as 0, which would pass for a difference.
+        is_never_left = (statistics.features.largest == 0) & statistics.arrivals
+        is_comparable = is_complete or off_policy.estimate is None or not is_never_left.any()
+        if len(self._rows) == self._data.n_rows and is_comparable:
             return self._state_value_estimate
         first_rows = self._rows[self._data.is_initial[self._rows]]
-        if len(first_rows) < MIN_GROUPS or not has_complete_episodes(self._problem.statistics):
-            return None if by_lstdq.estimate is not None else self.evaluator.logged()
+        if len(first_rows) < MIN_GROUPS or not is_complete:
+            return None if off_policy.estimate is not None else self.evaluator.logged()
         episodes = np.concatenate([batch.episodes.number for batch in self._problem.batches])
         return monte_carlo_estimate(self._problem, episodes[first_rows])
 

@@ -12,17 +12,14 @@ from sparsetd._utils.threads import one_blas_thread
 from sparsetd.bases.history import with_history
 from sparsetd.bases.measuring import measure_inputs
 from sparsetd.control.decision_data import DecisionData
-from sparsetd.control.indexing import unique_inverse
+from sparsetd.control.evaluation.fixed_effects import fixed_effects
+from sparsetd.control.evaluation.recorded import Recorded
 from sparsetd.control.policy import Policy
 from sparsetd.data.episodes import equal_rows
-from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
 from sparsetd.dictionary.evaluation import EvaluationTerms
 from sparsetd.dictionary.sample import Sample
-from sparsetd.estimation.preparation import question_of, recorded_columns
-
-_MAX_SEARCHED_SPARSE_COLUMNS = 200
-"""More sparse features than this are local ones, such as tiles, and are taken as they are."""
+from sparsetd.estimation.preparation import question_of
 
 _MIN_ROWS_PER_CELL = 5
 """States that recur so often on average may each get a value of their own."""
@@ -43,24 +40,20 @@ class EvaluationStates:
     If some policy depends on more than the columns, they must have the same step too.
     """
     local: Matrix | None
-    """The user's sparse features of each state, where they stand in for its columns."""
+    """The sparse features of each state: the user's own, or indicators of labels."""
+    generalises: bool
+    """Whether the features say something of a state apart from its own rows."""
 
     @classmethod
     def of(cls, data: DecisionData, policies: Sequence[Policy]) -> EvaluationStates:
         """The states of `data`, with terms that suit the logged policy and these others."""
         problem = data.problem
-        layout = problem.layout
-        is_local = _has_local_features(data)
-        batches: Sequence[Transitions]
-        if is_local:
-            batches, columns, used = _numbered(data), [Column(name="state")], np.zeros(1, bool)
-        else:
-            batches = problem.uploaded
-            names = layout.names(batches[0].k)
-            columns = layout.columns or [Column(name=name) for name in names]
-            used = recorded_columns(problem.options, columns)
-        sample = Sample.of(batches, measure_inputs(batches, columns, used))
-        question = replace(question_of(problem.options, layout), step=True, history=True)
+        recorded = Recorded.of(data)
+        batches = recorded.batches
+        sample = Sample.of(batches, measure_inputs(batches, recorded.columns, recorded.used))
+        is_linked = data.rows_are_linked
+        question = question_of(problem.options, problem.layout)
+        question = replace(question, step=is_linked, history=is_linked)
         # One search serves all the policies, since their mixture's values have the shapes of each.
         chances = sum((policy.chance_of_logged for policy in policies), np.zeros(data.n_rows))
         with one_blas_thread(True):
@@ -72,52 +65,30 @@ class EvaluationStates:
         for rows in row_slices(len(values), features.shape[1], 1 << 20):
             features[rows] = terms.values(values[rows])
 
-        local = None
-        if is_local:
-            keys = np.empty(len(values), np.intp)
-            keys[following] = data.states.next
-            keys[: data.n_rows] = data.states.current
-            if not data.states.tabular:
-                local = sp.csr_array(data.states.features[keys] * np.sqrt(data.n_rows))
+        keys = row_hashes(values[:, : len(terms.inputs.used)])
+        is_table = recorded.is_local and data.states.tabular
+        if recorded.is_local:
+            numbers = _of_states(data.states.current, data.states.next, following)
+            keys += numbers.astype(np.uint64)
+            local = sp.csr_array(data.states.features[numbers] * np.sqrt(data.n_rows))
         else:
-            keys = row_hashes(values[:, : len(terms.inputs.used)])
+            local = fixed_effects(terms, values, data.clusters.labels)
         distinct, cells = np.unique(keys, return_inverse=True)
-        if data.n_rows < _MIN_ROWS_PER_CELL * len(distinct) and not (is_local and local is None):
-            return cls(terms, features, following, None, local)
-        if any(_varies_within(cells[: data.n_rows], policy) for policy in policies):
-            steps = np.empty(len(cells), np.int64)
-            steps[following] = data.steps + 1
-            steps[: data.n_rows] = data.steps
+        if data.n_rows < _MIN_ROWS_PER_CELL * len(distinct) and not is_table:
+            return cls(terms, features, following, None, local, generalises=True)
+        if is_linked and any(_varies_within(cells[: data.n_rows], each) for each in policies):
+            steps = _of_states(data.steps, data.steps + 1, following)
             _, cells = np.unique(steps * len(distinct) + cells, return_inverse=True)
-        return cls(terms, features, following, cells, local)
-
-    @property
-    def generalises(self) -> bool:
-        """Whether the features say something of a state apart from its own rows."""
-        has_columns = len(self.terms.inputs.used) > 0 or self.cells is None
-        return self.local is not None or (has_columns and self.terms.has_all_labels)
+        generalises = not (is_table or terms.inputs.are_one_category)
+        return cls(terms, features, following, cells, local if generalises else None, generalises)
 
 
-def _has_local_features(data: DecisionData) -> bool:
-    states = data.states
-    is_wide = (
-        sp.issparse(states.features) and len(data.problem.names) > _MAX_SEARCHED_SPARSE_COLUMNS
-    )
-    return data.problem.basis is None and (states.one_hot or is_wide)
-
-
-def _numbered(data: DecisionData) -> list[Transitions]:
-    """The batches with each state's number for its only column."""
-    batches = data.problem.uploaded
-    bounds = np.cumsum([batch.n for batch in batches])[:-1]
-    now, following = (
-        np.split(dense(numbers)[:, None], bounds)
-        for numbers in (data.states.current, data.states.next)
-    )
-    return [
-        replace(batch, phi=phi, phi_next=phi_next)
-        for batch, phi, phi_next in zip(batches, now, following, strict=True)
-    ]
+def _of_states(of_rows: Indices, of_next: Indices, following: Indices) -> Indices:
+    """Numbers of the rows' states and of their next states, as one for each state."""
+    numbers = np.empty(max(int(following.max()) + 1, len(of_rows)), np.int64)
+    numbers[following] = of_next
+    numbers[: len(of_rows)] = of_rows
+    return numbers
 
 
 def _distinct_states(
@@ -131,7 +102,7 @@ def _distinct_states(
             [terms.inputs.of_states(states[:, :n_columns]), dense(states[:, n_columns:])]
         )
 
-    def blocks(matrices: Sequence[Matrix]) -> list[Matrix]:
+    def blocks(matrices: Sequence[Matrix]) -> list[tuple[Matrix, slice]]:
         return [(each, rows) for each in matrices for rows in row_slices(*each.shape)]
 
     current = np.vstack([read(phi[rows]) for phi, rows in blocks([b.phi for b in batches])])
@@ -154,8 +125,6 @@ def _varies_within(cells: Indices, policy: Policy) -> bool:
     data = policy.data
     direction = np.random.default_rng(0).standard_normal(data.n_actions)
     keys = (policy.probabilities @ direction)[policy.points.current]
-    if data.allowed is not None:  # A mask is no part of the past.
-        _, cells = unique_inverse(cells * data.n_rows * 2 + data.mask_numbers[: data.n_rows])
     key_of_cell = np.empty(cells.max() + 1)
     key_of_cell[cells] = keys
     return not np.allclose(keys, key_of_cell[cells])

@@ -30,9 +30,7 @@ def traced_measurement(data: DecisionData, lean: Measurement, ratios: Floats) ->
     is_linked = data.next_row != everyone
     previous = everyone.copy()
     previous[data.next_row[is_linked]] = everyone[is_linked]
-    has_previous = np.isin(previous, rows) & (previous != everyone)
-    if not data.rows_are_linked:
-        has_previous[:] = False
+    has_previous = np.isin(previous, rows) & (previous != everyone) & data.rows_are_linked
 
     weights = np.zeros(data.n_rows)
     weights[rows] = lean.weights

@@ -19,14 +19,13 @@ import scipy.linalg as la
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal, row_slices
-from sparsetd.control.evaluation.designs import Design, Steps
+from sparsetd.control.evaluation.designs import Blocks, Design, Steps
 from sparsetd.systems.iterative import IterativeSolver
 
 _MAX_DENSE_SIZE = 500
 """A sparse system with more unknowns is solved by iteration."""
 
 _TILE_ENTRIES = 1 << 21
-_SPARSE_ROW_ENTRIES = 32
 
 
 @dataclass(frozen=True)
@@ -68,40 +67,42 @@ class WeightedLstdq:
         matrix: Matrix = 0
         b = np.zeros(self._design.size)
         for span, features, next_features in self._tiles():
-            weighted = _scaled(features, self._ratios[span]).T
-            matrix = matrix + weighted @ (features - _scaled(next_features, steps.discounts[span]))
-            b += weighted @ errors[span]
+            weighted = [_scaled(block, self._ratios[span]).T for block in features]
+            differences = [
+                block - _scaled(next_block, steps.discounts[span])
+                for block, next_block in zip(features, next_features, strict=True)
+            ]
+            matrix = matrix + _block_products(weighted, differences)
+            b += np.concatenate([block @ errors[span] for block in weighted])
 
         first = self._design.features(initial, probabilities)
         solve, solve_adjoint = _solvers(matrix, self._design.ridge)
         w = solve(b)
-        u = solve_adjoint(np.full(len(initial), 1 / len(initial)) @ first)
+        u = solve_adjoint(np.concatenate([block.mean(axis=0) for block in first]))
 
         weights, q_corrections, next_corrections = np.empty((3, len(steps.rows)))
         for span, features, next_features in self._tiles():
-            weights[span] = self._ratios[span] * (features @ u)
-            q_corrections[span] = features @ w
-            next_corrections[span] = next_features @ w
+            weights[span] = self._ratios[span] * _times(features, u)
+            q_corrections[span] = _times(features, w)
+            next_corrections[span] = _times(next_features, w)
         return Solution(
             weights=weights,
             td_errors=errors + steps.discounts * next_corrections - q_corrections,
             q=values + q_corrections,
             next_values=next_values + next_corrections,
-            initial_values=reference.values[initial] + first @ w,
+            initial_values=reference.values[initial] + _times(first, w),
         )
 
-    def _tiles(self) -> Iterator[tuple[slice, Matrix, Matrix]]:
+    def _tiles(self) -> Iterator[tuple[slice, Blocks, Blocks]]:
         """x and x′ of some steps at a time."""
-        size = self._design.size
-        width = _SPARSE_ROW_ENTRIES if size > _MAX_DENSE_SIZE else size
-        spans = list(row_slices(len(self._steps.rows), width, _TILE_ENTRIES))
+        spans = list(row_slices(len(self._steps.rows), self._design.width, _TILE_ENTRIES))
         return iter([self._only_tile]) if len(spans) == 1 else map(self._tile, spans)
 
     @functools.cached_property
-    def _only_tile(self) -> tuple[slice, Matrix, Matrix]:
+    def _only_tile(self) -> tuple[slice, Blocks, Blocks]:
         return self._tile(slice(None))
 
-    def _tile(self, span: slice) -> tuple[slice, Matrix, Matrix]:
+    def _tile(self, span: slice) -> tuple[slice, Blocks, Blocks]:
         steps = self._steps
         actions = steps.actions[span]
         entries = np.ones(len(actions)), actions, np.arange(len(actions) + 1)
@@ -111,6 +112,18 @@ class WeightedLstdq:
             self._design.features(steps.rows[span], taken),
             self._design.features(steps.following[span], steps.next_probabilities[span]),
         )
+
+
+def _block_products(left: Blocks, right: Blocks) -> Matrix:
+    products = [[rows @ columns for columns in right] for rows in left]
+    if len(products) == 1:
+        return products[0][0]
+    return sp.block_array([list(map(sp.csr_array, row)) for row in products], format="csr")
+
+
+def _times(blocks: Blocks, weights: Floats) -> Floats:
+    parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1])
+    return dense(sum(block @ part for block, part in zip(blocks, parts, strict=True)))
 
 
 def _scaled(rows: Matrix, factors: Floats) -> Matrix:

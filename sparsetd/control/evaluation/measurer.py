@@ -1,0 +1,166 @@
+"""Solving for a policy's value on one specification of the features, with no check of the result.
+
+The logged policy is measured first, and its values are the reference for any other.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from sparsetd._utils.arrays import Floats, Indices, Matrix
+from sparsetd.control.decision_data import DecisionData
+from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign, Terms
+from sparsetd.control.evaluation.markov_test import history_matters
+from sparsetd.control.evaluation.measurement import Measurement
+from sparsetd.control.evaluation.propensities import Propensities
+from sparsetd.control.evaluation.states import EvaluationStates
+from sparsetd.control.evaluation.weighted_lstdq import Reference, WeightedLstdq
+from sparsetd.control.policy import Policy
+from sparsetd.control.resting_states import resting_states
+
+
+@dataclass(frozen=True)
+class Specification:
+    is_table: bool
+    terms: Terms
+
+
+SHARED = Specification(is_table=False, terms=Terms.LEAN)
+
+
+class Measurer:
+    """Measures policies on some `rows`. Its features suit `policies`."""
+
+    def __init__(self, data: DecisionData, policies: Sequence[Policy], rows: Indices) -> None:
+        self._data = data
+        self.rows = rows
+        self._initial = rows[data.is_initial[rows]]
+        self.states = EvaluationStates.of(data, policies)
+        self._propensities = Propensities.of(data, self.states, rows)
+        self.logged = functools.cache(self._measure_logged)
+
+    @functools.cached_property
+    def table(self) -> Specification | None:
+        """The table of the states if they recur, with terms of history if they are not Markov."""
+        states = self.states
+        if states.cells is None:
+            return None
+        markov = Specification(is_table=True, terms=Terms.NONE)
+        past = [j for j in states.terms.of_history if j < states.terms.n_lean]
+        if past and history_matters(
+            past=states.features[np.ix_(self.rows, past)],
+            td_errors=self.logged(markov).td_errors,
+            pairs=states.cells[self.rows] * self._data.n_actions + self._data.actions[self.rows],
+            clusters=self._data.clusters[self.rows],
+        ):
+            return Specification(is_table=True, terms=Terms.LEAN)
+        return markov
+
+    def _measure_logged(self, specification: Specification) -> Measurement:
+        """With the best constant value as the reference."""
+        level = np.full(self._data.n_rows, self._data.problem.constant_value)
+        return self.measure_rows(np.ones(len(level)), specification, Reference(level, level))
+
+    def measure_rows(
+        self, ratios: Floats, specification: Specification, reference: Reference
+    ) -> Measurement:
+        """LSTD on the states alone: the value of acting as the rows do, given these weights."""
+        rows = self.rows[ratios[self.rows] > 0]
+        steps = self._steps(rows, np.zeros(len(rows), np.intp), _only_action(len(rows)))
+        first = _only_action(len(self._initial))
+        return self._solve(
+            self._design(steps, specification), steps, ratios[rows], reference, first
+        )
+
+    def reference(self, specification: Specification) -> Reference:
+        logged = self.logged(specification)
+        reference = Reference(np.zeros(self._data.n_rows), np.zeros(self._data.n_rows))
+        reference.values[self.rows] = logged.q
+        reference.next_values[self.rows] = logged.next_values
+        return reference
+
+    def measure(
+        self, policy: Policy, specification: Specification, terms: Terms | None = None
+    ) -> Measurement:
+        """On the terms of `specification`, or on richer ones."""
+        data = self._data
+        logged = self.logged(specification)
+        reference = self.reference(specification)
+        rows = self.rows[policy.chance_of_logged[self.rows] > 0]
+        points = policy.points
+        steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])
+        ratios = self.ratios_of(policy)[rows]
+        design = self._design(steps, replace(specification, terms=terms or specification.terms))
+        first = policy.probabilities[points.current[self._initial]]
+        measurement = self._solve(design, steps, ratios, reference, first)
+        # The other rows have no weight, but show how much noise a few lucky ones may hide.
+        is_taken = policy.chance_of_logged[self.rows] > 0
+        return replace(
+            measurement, td_errors=np.where(is_taken, measurement.td_errors, logged.td_errors)
+        )
+
+    def ratios_of(self, policy: Policy) -> Floats:
+        """π(a | s)/μ(a | s) of all rows."""
+        return policy.chance_of_logged / self._propensities.of_rows
+
+    def _steps(self, rows: Indices, actions: Indices, next_probabilities: Matrix) -> Steps:
+        return Steps(
+            rows=rows,
+            actions=actions,
+            following=self.states.following[rows],
+            discounts=self._discounts[rows],
+            next_probabilities=next_probabilities,
+            n_actions=next_probabilities.shape[1],
+        )
+
+    @functools.cached_property
+    def _discounts(self) -> Floats:
+        data = self._data
+        ends = data.terminated
+        cells = self.states.cells
+        if cells is not None:
+            next_cells = cells[self.states.following]
+            ends = ends | resting_states(data, cells[: data.n_rows], next_cells)[next_cells]
+        return np.where(ends, 0, data.gamma)
+
+    def _design(self, steps: Steps, specification: Specification) -> Design:
+        if specification.is_table:
+            return TabularDesign(self.states, steps, specification.terms)
+        return SharedDesign(self.states, self._propensities, steps, specification.terms)
+
+    def _solve(
+        self, design: Design, steps: Steps, ratios: Floats, reference: Reference, first: Matrix
+    ) -> Measurement:
+        """`first` is π at the initial states."""
+        with np.errstate(all="ignore"):  # A singular system shows in the size of its weights.
+            solution = WeightedLstdq(design, steps, ratios).solve(
+                self._data.rewards, reference, self._initial, first
+            )
+        arrivals = np.maximum(solution.weights, 0) * steps.discounts
+        exits = arrivals @ (1 - design.covered(steps.following, steps.next_probabilities))
+        exits += np.mean(1 - design.covered(self._initial, first))
+
+        def spread(values: Floats, rows: Indices = steps.rows) -> Floats:
+            of_all = np.zeros(self._data.n_rows)
+            of_all[rows] = values
+            return of_all[self.rows]
+
+        return Measurement(
+            rows=self.rows,
+            weights=spread(solution.weights),
+            td_errors=spread(solution.td_errors),
+            leverage=spread(design.leverage),
+            q=spread(solution.q),
+            next_values=spread(solution.next_values),
+            initial_values=spread(solution.initial_values, self._initial),
+            estimate=float(solution.initial_values.mean()),
+            exits=max(float(exits), 0),
+            n_decisions=1 + float(arrivals.sum()),
+        )
+
+
+def _only_action(n_states: int) -> Matrix:
+    return sp.csr_array(np.ones((n_states, 1)))
