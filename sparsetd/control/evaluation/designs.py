@@ -93,7 +93,9 @@ class SharedDesign(Design):
         n_rows = len(steps.rows)
         n_needed = min(terms.n_needed, n_rows // _ROWS_PER_NEEDED_TERM)
         n_spare = (n_rows - _ROWS_PER_NEEDED_TERM * n_needed) // _ROWS_PER_OTHER_TERM
-        self._terms = kind.positions(terms)[: n_needed + n_spare]
+        positions = kind.positions(terms)[: n_needed + n_spare]
+        is_prefix = positions == list(range(len(positions)))  # A slice is far quicker to copy.
+        self._columns = slice(len(positions)) if is_prefix else positions
         self._slopes = [] if kind is Terms.LEAN else [j for j in terms.main if j < n_needed]
 
         counts = np.bincount(steps.actions, minlength=steps.n_actions)
@@ -102,7 +104,8 @@ class SharedDesign(Design):
         has_slopes = counts[self._levelled] >= _ROWS_PER_ACTION_TERM * (1 + len(self._slopes))
         self._n_sloped = min(int(has_slopes.sum()), _MAX_ACTION_TERMS // max(len(self._slopes), 1))
 
-        n_dense = 1 + len(self._terms) + len(self._levelled) + self._n_sloped * len(self._slopes)
+        self._bounds = [len(positions), len(positions) + len(self._levelled)]
+        n_dense = self._n_dense = 1 + self._bounds[-1] + self._n_sloped * len(self._slopes)
         local_ridge: Floats = np.empty(0)
         n_fitted = float(n_dense)
         if states.local is not None:
@@ -116,11 +119,16 @@ class SharedDesign(Design):
         self.leverage = np.full(n_rows, min(n_fitted / max(n_rows, 1), 1))
 
     def features(self, states: Indices, probabilities: Matrix) -> Blocks:
-        terms = self._states.features.take(states, axis=0).take(self._terms, axis=1)
-        totals = _row_sums(probabilities)[:, None]
-        levels = dense(probabilities[:, self._levelled])
-        slopes = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
-        shared = np.hstack([totals, terms * totals, levels, slopes.reshape(len(states), -1)])
+        shared = np.empty((len(states), self._n_dense))
+        totals = shared[:, :1]
+        terms, levels, slopes = np.hsplit(shared[:, 1:], self._bounds)
+        totals[:, 0] = _row_sums(probabilities)
+        terms[:] = self._states.features.take(states, axis=0)[:, self._columns]
+        levels[:] = dense(probabilities[:, self._levelled])
+        products = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
+        slopes[:] = products.reshape(slopes.shape)
+        if (totals != 1).any():
+            terms *= totals
         if self._states.local is None:
             return [shared]
         return [shared, sp.diags_array(totals[:, 0]) @ self._states.local[states]]

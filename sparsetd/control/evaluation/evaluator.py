@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Indices, Mask
+from sparsetd._utils.threads import thread_map
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.evaluation import checks
 from sparsetd.control.evaluation.designs import Terms
@@ -26,6 +27,8 @@ from sparsetd.statistics.groups import MIN_GROUPS
 
 _MIN_EFFECTIVE_CLUSTERS = 2
 """Student's t needs a degree of freedom."""
+
+_MIN_THREADED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,10 @@ class Evaluator:
         measurer = self._measurer
         masks = [fold.is_held_out for fold in folds]
         ratios = np.select(masks, [measurer.ratios_of(fold.policy) for fold in folds])
-        parts = [measurer.measure(fold.policy, specification) for fold in folds]
+        is_large = len(measurer.rows) > _MIN_THREADED_ROWS
+        parts = thread_map(
+            lambda fold: measurer.measure(fold.policy, specification), folds, is_large
+        )
         pooled = measurer.measure_rows(ratios, specification, measurer.reference(specification))
         if specification.is_table:
             loss = checks.fallback_loss(pooled, measurer.logged(specification).estimate)

@@ -22,10 +22,12 @@ from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal, r
 from sparsetd.control.evaluation.designs import Blocks, Design, Steps
 from sparsetd.systems.iterative import IterativeSolver
 
-_MAX_DENSE_SIZE = 500
+_MAX_DENSE_SIZE = 1200
 """A sparse system with more unknowns is solved by iteration."""
 
-_TILE_ENTRIES = 1 << 21
+_TILE_ENTRIES = 1 << 19
+_MAX_HELD_ENTRIES = 1 << 23
+"""With more, the features are made again for the second pass."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class WeightedLstdq:
         self._design = design
         self._steps = steps
         self._ratios = ratios / ratios.mean()
+        self._spans = list(row_slices(len(steps.rows), design.width, _TILE_ENTRIES))
 
     def solve(
         self, rewards: Floats, reference: Reference, initial: Indices, probabilities: Matrix
@@ -95,12 +98,12 @@ class WeightedLstdq:
 
     def _tiles(self) -> Iterator[tuple[slice, Blocks, Blocks]]:
         """x and x′ of some steps at a time."""
-        spans = list(row_slices(len(self._steps.rows), self._design.width, _TILE_ENTRIES))
-        return iter([self._only_tile]) if len(spans) == 1 else map(self._tile, spans)
+        is_small = len(self._steps.rows) * self._design.width <= _MAX_HELD_ENTRIES
+        return iter(self._held_tiles) if is_small else map(self._tile, self._spans)
 
     @functools.cached_property
-    def _only_tile(self) -> tuple[slice, Blocks, Blocks]:
-        return self._tile(slice(None))
+    def _held_tiles(self) -> list[tuple[slice, Blocks, Blocks]]:
+        return list(map(self._tile, self._spans))
 
     def _tile(self, span: slice) -> tuple[slice, Blocks, Blocks]:
         steps = self._steps

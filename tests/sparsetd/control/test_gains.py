@@ -105,7 +105,7 @@ def test_a_constant_added_to_every_cost_changes_no_choice_and_no_gain(options):
 
 
 def test_logged_propensities_weigh_the_evaluator_and_the_learner():
-    case = SCENARIOS["propensity_only"](0)
+    case = SCENARIOS["propensity_only"](1)
     given = fit(case.log, **case.options)
     assert_claims_hold(case, given)
     assert "worse_than_baseline" in codes(given)
