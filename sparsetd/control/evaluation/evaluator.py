@@ -65,14 +65,19 @@ class Evaluator:
             agreements.append(np.select([fold.is_held_out for fold in folds], agreements[1:]))
         if not all(chances[measurer.rows].any() for chances in agreements):
             return self._withheld(checks.NEVER_TAKEN, 0, table or SHARED)
-        if table is not None:
-            lean = measurer.measure(policy, table)
-            gaps = checks.table_gaps(lean, measurer.logged(table).estimate, lean.error(self._data))
-            if gaps is None:
-                return self._checked(policy, folds, lean, table)
-            if not measurer.states.generalises:
-                return self._withheld(gaps, lean.support, table)
-        return self._checked(policy, folds, measurer.measure(policy, SHARED), SHARED)
+        if table is None:
+            return self._checked(policy, folds, measurer.measure(policy, SHARED), SHARED)
+        lean = measurer.measure(policy, table)
+        gaps = checks.table_gaps(lean, measurer.logged(table).estimate, lean.error(self._data))
+        if gaps is None:
+            return self._checked(policy, folds, lean, table)
+        withheld = self._withheld(gaps, lean.support, table)
+        if not measurer.states.generalises:
+            return withheld
+        shared = self._checked(policy, folds, measurer.measure(policy, SHARED), SHARED)
+        if shared.value.estimate is None:  # The table tells the cause more exactly.
+            return replace(shared, value=withheld.value)
+        return shared
 
     def logged(self) -> LinearizedEstimate:
         """The logged policy's value."""

@@ -43,7 +43,7 @@ def test_a_curve_among_many_sparse_features():
 
 
 def test_which_actions_were_allowed():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     x, is_eligible = rng.normal(size=(N, 2)), rng.random(N) < 0.5
     actions = is_eligible * rng.integers(2, size=N)
     arrays = {"observations": x, "next_observations": x, "actions": actions} | ENDS

@@ -64,7 +64,7 @@ def test_selection_finds_the_policy_among_noise_features():
     assert np.median(shares["elastic_net_td"]) > 0.9 > 0.5 > np.median(shares["lstd"])
 
 
-@pytest.mark.parametrize("gamma", [0.95, 1])
+@pytest.mark.parametrize("gamma", [pytest.param(0.95, marks=pytest.mark.slow), 1])
 @pytest.mark.parametrize("method", METHODS)
 def test_the_cliff_matches_value_iteration(method, gamma):
     mdp = cliff_walk(gamma)

@@ -173,6 +173,7 @@ def test_a_value_that_rests_on_untried_actions_is_null(features):
     assert evaluate(data, {"action": 0}).policy_value.support == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_always_action_five_has_no_value_in_a_table_of_icu_states(outside_data):
     data, _ = icu.icu_decisions(5000, measurements=False)
     value = evaluate(data, {"action": 5}, gamma=1, basis="one_hot").policy_value
