@@ -35,8 +35,8 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
         difference = _difference(problem, policy.by_state_values, policy.by_state_values)
         return replace(logged, support=1.0, baseline=value, difference=difference)
 
-    ours = _measure(problem, policy)
-    theirs = ours if baseline is policy else _measure(problem, baseline)
+    ours = _reported(problem, policy)
+    theirs = ours if baseline is policy else _reported(problem, baseline)
     difference = _difference(problem, ours.off_policy, theirs.off_policy)
     if policy.by_state_values or baseline.by_state_values:
         difference = _interval_hull(
@@ -52,19 +52,19 @@ def compare(problem: Problem, policy: PolicyEstimates, baseline: PolicyEstimates
 
 
 @dataclass(frozen=True)
-class _Measurement:
+class _Reported:
     off_policy: LinearizedEstimate
     reported: LinearizedEstimate
     value: ValueEstimate
     """`reported` with its interval."""
 
 
-def _measure(problem: Problem, policy: PolicyEstimates) -> _Measurement:
+def _reported(problem: Problem, policy: PolicyEstimates) -> _Reported:
     off_policy, value = _within_possible_range(problem, policy.off_policy)
     if policy.by_state_values is None:
-        return _Measurement(off_policy, off_policy, value)
+        return _Reported(off_policy, off_policy, value)
     reported = policy.by_state_values
-    return _Measurement(off_policy, reported, possible_value(problem, reported))
+    return _Reported(off_policy, reported, possible_value(problem, reported))
 
 
 def _difference(
@@ -78,7 +78,7 @@ def _difference(
 def _interval_hull(off_policy: ValueEstimate, reported: ValueEstimate) -> ValueEstimate:
     """The `reported` difference, with an interval that also covers the one `off_policy`.
 
-    This rule is our own. LSTDQ's value of the logged policy shares the other policy's approximation
+    This rule is our own. The evaluator's value of the logged policy shares the other policy's
     bias, and a mean return has none, so either difference may be the better one.
     """
     if off_policy.estimate is None or reported.estimate is None:
