@@ -78,11 +78,20 @@ class PolicyEvaluation:
         return estimates[0], estimates[-1]
 
     def prefers(self, bold: Contender, cautious: Contender) -> bool:
-        """Whether the data can measure `bold`, and puts it above `cautious`."""
+        """Whether the data puts `bold` above `cautious`, and shows that it beats the logged policy.
+
+        It need not show that if `cautious` is shown to be worse than the logged policy.
+        """
         if bold.is_logged(self._data) or bold.reason:
             return False
         ours = self.of(bold)
-        return ours.value.estimate is not None and ours.unchecked >= self.of(cautious).unchecked
+        if ours.value.estimate is None or ours.unchecked < self.of(cautious).unchecked:
+            return False
+        gain = (ours.value - ours.logged).with_interval(self._problem).interval
+        is_proven = gain is not None and gain[0] > 0
+        theirs = self.of(cautious)
+        loss = (theirs.value - theirs.logged).with_interval(self._problem).interval
+        return is_proven or (loss is not None and loss[1] < 0)
 
     def _evaluate(self, side: Contender) -> Evaluation:
         """The off-policy evaluation of a side that is not the logged policy."""
