@@ -71,6 +71,8 @@ class Evaluator:
         gaps = checks.table_gaps(lean, measurer.logged(table).estimate, lean.error(self._data))
         if gaps is None:
             return self._checked(policy, folds, lean, table)
+        if self._data.gamma == 1:
+            gaps += " A policy that may never end an episode has no value at gamma = 1."
         withheld = self._withheld(gaps, lean.support, table)
         if not measurer.states.generalises:
             return withheld

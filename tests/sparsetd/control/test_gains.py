@@ -8,6 +8,8 @@ import sparsetd
 from tests.support.decisions import Mdp
 from tests.support.policy_scenarios import SCENARIOS
 
+pytestmark = pytest.mark.slow
+
 
 def fit(log, **options):
     return sparsetd.fit(sparsetd.read_table(log), **options)
@@ -30,7 +32,7 @@ def assert_claims_hold(case, model):
         ("null_by_state", {"method": "lstd"}),
         ("null_by_state", {"method": "fitted_q"}),
         ("null_by_tenure", {"basis": "one_hot"}),
-        pytest.param("null_ward", {"basis": "linear"}, marks=pytest.mark.slow),
+        ("null_ward", {"basis": "linear"}),
     ],
     ids=str,
 )
@@ -79,7 +81,7 @@ def test_a_given_policy_is_measured_with_the_step_and_earlier_actions(name):
         ("dose_learn", {}),
         ("two_states", {}),
         ("replacement", {"basis": "one_hot"}),
-        pytest.param("replacement", {}, marks=pytest.mark.slow),
+        ("replacement", {}),
     ],
     ids=str,
 )

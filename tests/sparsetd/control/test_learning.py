@@ -64,8 +64,9 @@ def test_selection_finds_the_policy_among_noise_features():
     assert np.median(shares["elastic_net_td"]) > 0.9 > 0.5 > np.median(shares["lstd"])
 
 
-@pytest.mark.parametrize("gamma", [pytest.param(0.95, marks=pytest.mark.slow), 1])
+@pytest.mark.parametrize("gamma", [0.95, 1])
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_the_cliff_matches_value_iteration(method, gamma):
     mdp = cliff_walk(gamma)
     model = learn(mdp.play(500, 200, start=36), gamma, method=method, basis="one_hot")
@@ -110,6 +111,7 @@ def test_q_learning_is_sweeps_with_a_step_of_one_over_t():
     assert model.q(observations=column(6)) == pytest.approx(q, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_pendulum_stays_up_and_its_value_is_withheld():
     model = learn(pendulum.random_episodes(1000, 1), 0.95, basis=pendulum.BASIS)
     assert pendulum.balanced_steps(model, 0, n=10, most=300) == 300

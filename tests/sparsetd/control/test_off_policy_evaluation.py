@@ -237,6 +237,7 @@ def test_recurring_states_are_measured_as_a_table_whatever_the_basis():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_far_worse_logged_policy_does_not_stand_in(seed):
     data = cliff_walk().play(10, 20_000, start=36, seed=seed)
     value = evaluate(data, "optimal", gamma=1, basis="one_hot").policy_value
