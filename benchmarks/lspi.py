@@ -12,6 +12,7 @@ from benchmarks.peers import dense_lspi
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.lspi import least_squares_policy_iteration
 from sparsetd.control.lstdq_problem import LstdqProblem
+from sparsetd.control.methods import fit_by_lstdq
 from sparsetd.control.training_set import ControlTask, TrainingSet
 from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.preparation import Cache, prepare
@@ -56,7 +57,9 @@ def _policy_iteration(data, options):
     problem = prepare(read_arrays(data), sparsetd.FitOptions(**options), Cache(), lambda done: None)
     task = ControlTask.of(DecisionData.of(problem))
     training = TrainingSet(task, task.mdp)
-    fit = least_squares_policy_iteration(training, Hyperparameters(lam=0, alpha=0, relax=0))
+    unpenalised = Hyperparameters(lam=0, alpha=0, relax=0)
+    logged = fit_by_lstdq(training, training.logged_policy, unpenalised)
+    fit = least_squares_policy_iteration(training, logged, unpenalised)
     weights, _ = LstdqProblem.of(training, training.logged_policy).reported_weights(
         fit.model.weights
     )
