@@ -112,6 +112,8 @@ class Reading(Record):
     continuous_action: bool = False
     spells: list[Spell] = []
     """With a period, when the rows of all batches happened. Release 0.2.0 stored none."""
+    text_ids: bool = False
+    """Whether the episodes' ids had the type of text, as in a data frame, even if numerals."""
 
     @property
     def arriving(self) -> bool:
@@ -140,4 +142,5 @@ class Data:
     """Transitions, with what their columns mean."""
 
     batches: Sequence[Transitions]
+    """Empty where the layout only says how to read a table of other episodes."""
     layout: Layout

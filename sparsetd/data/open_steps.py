@@ -20,7 +20,7 @@ def count_open_steps(earlier: Sequence[Transitions], batch: Transitions) -> tupl
     """How many there are once `batch` is added, and how many of them are an episode's only step."""
     metadata = [*(batch_metadata(earlier, index) for index in range(len(earlier))), batch]
     numbers = [
-        _episodes(metadata, index, last_steps)[0]
+        episodes_of_last_steps(metadata, index, last_steps)[0]
         for index, last_steps in _open_last_steps(metadata)
     ]
     return sum(map(len, numbers)), sum(int(np.count_nonzero(each < 0)) for each in numbers)
@@ -51,7 +51,7 @@ def open_steps(batches: Sequence[Transitions], with_action: bool) -> Transitions
             picks = picks[last_steps.actions[picks] >= 0]
         states = batches[index].phi.states[last_steps.states[picks]]
         ids = last_steps.ids[picks] if len(last_steps.ids) else np.full(len(picks), "")
-        numbers, steps = _episodes(metadata, index, picks)
+        numbers, steps = episodes_of_last_steps(metadata, index, picks)
         rewards = last_steps.rewards[picks]
         actions = last_steps.actions[picks]
         propensities = last_steps.propensities_or_blanks()[picks]
@@ -97,7 +97,7 @@ def _open_last_steps(metadata: Sequence[Transitions]) -> Iterator[tuple[int, Ind
             yield index, picks
 
 
-def _episodes(
+def episodes_of_last_steps(
     metadata: Sequence[Transitions], index: int, picks: Indices
 ) -> tuple[Indices, Indices]:
     """For some of a batch's last steps: the episode's number, or −1 for none, and the step."""

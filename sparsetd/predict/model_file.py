@@ -13,6 +13,7 @@ from sparsetd.bases.basis import Basis
 from sparsetd.predict.action_values import ActionValues
 from sparsetd.predict.network import Network
 from sparsetd.predict.partition import BehaviourTree, TabularPartition
+from sparsetd.predict.profile import Profile
 from sparsetd.predict.provenance import Provenance
 from sparsetd.predict.steps import Steps
 from sparsetd.predict.support import Support
@@ -38,6 +39,8 @@ def to_arrays(function: ValueFunction) -> dict[str, Array]:
         arrays["value_range"] = np.array(function.value_range)
     if function.steps:
         arrays["steps"] = _byte_array(function.steps.model_dump_json().encode())
+    if function.profile:
+        arrays["profile"] = _byte_array(function.profile.model_dump_json().encode())
     if function.given_names:
         arrays["given_names"] = _byte_array(_NAMES.dump_json(function.given_names))
     return arrays
@@ -52,7 +55,11 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
     given_names = None
     if "given_names" in arrays:
         given_names = _NAMES.validate_json(arrays["given_names"].tobytes())
+    profile = None
+    if "profile" in arrays:
+        profile = Profile.model_validate_json(arrays["profile"].tobytes())
     return ValueFunction(
+        profile=profile,
         weights=arrays["weights"],
         low=arrays["low"],
         high=arrays["high"],

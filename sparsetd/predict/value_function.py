@@ -17,6 +17,7 @@ from sparsetd.data.transitions import zero_rows
 from sparsetd.errors import Diagnostic, InputError, listing
 from sparsetd.predict.action_values import ActionValues, Recommendation
 from sparsetd.predict.network import Network
+from sparsetd.predict.profile import Profile
 from sparsetd.predict.queried_states import ObservationExpander, QueriedStates
 from sparsetd.predict.ranges import RangeCheck, in_rows
 from sparsetd.predict.step_sweep import StepSweep
@@ -37,6 +38,8 @@ class Answer:
     """Which of the states are unlike any in the data."""
     recommendation: Recommendation | None = None
     """None unless the model has action values."""
+    outside: Mask | None = None
+    """For a dataset's stored states, those that are unlike any in the model's data."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class ValueFunction:
     """The least and the greatest value that the rewards allow, if answers are held to them."""
     steps: Steps | None = None
     """What the fit found out about the step, if that is the basis's only history."""
+    profile: Profile | None = None
+    """None for a model of release 0.2.0."""
 
     @property
     def labels(self) -> list[Any]:
@@ -186,15 +191,16 @@ class ValueFunction:
         def answer(states: Matrix, allowed: Mask | None) -> Answer:
             phi = to_features(states)
             result = self.evaluate([phi], True, allowed)
-            if result.recommendation is None:
-                return result
             if inputs is None:
                 outside = self._feature_check.rows_outside(phi)
             else:
                 steps = dense(states[:, -1:])[:, 0] if self.query_steps else None
                 values = inputs.of_states(states[:, : len(columns)])
                 outside = self._expander.outside(values, steps)
-            return replace(result, recommendation=result.recommendation.without(outside))
+            if self.basis and self.basis.tabular:
+                outside = outside | zero_rows(phi)
+            recommendation = result.recommendation and result.recommendation.without(outside)
+            return replace(result, recommendation=recommendation, outside=outside)
 
         return answer
 
@@ -207,9 +213,11 @@ class ValueFunction:
         return self.actions.read_mask(allowed, n_states)
 
     def _standard_errors(self, phi: Matrix) -> Floats:
-        """‖L·φ[S]‖ for each row, by `hypot` because the squares may overflow."""
+        """‖L·φ[S]‖ for each row. Each is scaled first, because its squares may overflow."""
         components = dense(phi[:, self.covariance_columns] @ self.covariance_factor.T)
-        return np.asarray(np.hypot.reduce(components, axis=1))
+        scales = np.maximum(np.abs(components).max(axis=1), np.finfo(float).tiny)
+        components /= scales[:, None]
+        return np.asarray(scales * np.sqrt(np.vecdot(components, components)))
 
     def _with_averaging(self, errors: Floats, states: QueriedStates) -> Floats:
         """`errors` plus that of the mean over histories. The same luck moves both, so they add."""

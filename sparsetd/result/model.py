@@ -9,12 +9,11 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.data.layout import Data
-from sparsetd.errors import Diagnostic, InputError, quoted
+from sparsetd.errors import Diagnostic, InputError
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.policy_value import PolicyValue
 from sparsetd.inference.theorem import MIN_DELTA, Theorem
 from sparsetd.predict.predictor import Predictor
-from sparsetd.result.predictions import episode_values, step_values
 from sparsetd.selection.tuning import PathPoint
 
 
@@ -134,26 +133,15 @@ class Model(Predictor):
         A policy adds `action`: what to do next, or with `rows="all"` at that step. It is null for
         a terminated episode, and for a state outside the data.
         """
-        import pyarrow  # It is slow to import, and a fit of arrays never needs it.
+        from sparsetd.readers.tables.options import TableOptions
+        from sparsetd.readers.tables.scratch import Scratch
+        from sparsetd.scoring.predictions import Predictions
+        from sparsetd.scoring.tables import read_for
 
-        if rows not in ("last", "all"):
-            raise InputError(f'rows is {quoted(rows)}; use "last" or "all".')
-        if options and table is None:
-            raise InputError(f"{next(iter(options))} says how to read a table; give one.")
-        assert self.data is not None
-        data = self.data if table is None else _read_like(table, self.data, options)
-        if rows == "all":
-            columns = step_values(self.function, data)
-        else:
-            columns = episode_values(self.function, data, training=self.data)
-        # The type of the actions is stated, since a column of nothing but None would have none.
-        types = {"action": pyarrow.array(self.actions).type}
-        return pyarrow.table(
-            {
-                name: pyarrow.array(values, types.get(name), from_pandas=True)
-                for name, values in columns.items()
-            }
-        )
+        data = self.data if table is None else table
+        if not isinstance(data, Data):
+            data = read_for(self.function, table, TableOptions.parse(**options), Scratch())
+        return Predictions(self.function, data, rows).table()
 
     def bound(self, delta: float | None = None) -> dict[str, Any]:
         """The error bounds at level 1 − `delta`, by default the fit's own.
@@ -161,9 +149,3 @@ class Model(Predictor):
         The result is what `GET /models/{id}/bound` answers.
         """
         return self.bounds.report(self.settings["delta"] if delta is None else delta)
-
-
-def _read_like(table: Any, fitted: Data, options: dict[str, Any]) -> Data:
-    from sparsetd.readers.tables.reading import read_like  # It imports Arrow.
-
-    return table if isinstance(table, Data) else read_like(table, fitted.layout, options)

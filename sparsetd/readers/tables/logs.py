@@ -209,7 +209,9 @@ def _periods_as_steps(
     if not censoring.is_administrative:
         log = with_default_endings
     timeline = dataset_timeline(log, censoring, previous)
-    require_no_stray_silence(timeline, log, censoring, period, _count_steps(earlier))
+    # A few episodes that are read to be scored may well be silent up to their stated end.
+    if not (earlier and not earlier.batches and until_kind in ("time", "column")):
+        require_no_stray_silence(timeline, log, censoring, period, _count_steps(earlier))
     log, lost_rows = resample(log, period, censoring, options.arriving)
     if censoring.is_administrative:
         assert log.fully_observed is not None

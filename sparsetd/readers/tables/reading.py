@@ -42,40 +42,22 @@ def read_table(table: Any, **options: Any) -> Data:
     `table` is the path of a CSV, Parquet or Arrow file, or a data frame. The options are the
     upload's query parameters. The result's `layout` says how it was read.
     """
-    table_options = TableOptions.parse(**options)
+    return read_next(table, TableOptions.parse(**options), earlier=None, scratch=Scratch())
+
+
+def read_next(table: Any, options: TableOptions, earlier: Data | None, scratch: Scratch) -> Data:
+    """`read_file` for a frame, or for a path whose format is yet to be found."""
     if isinstance(table, str | os.PathLike):
         path = Path(table)
-        return read_file(path, format_of(path), table_options, earlier=None, scratch=Scratch())
-    return _read_source(open_frame(table), table_options, earlier=None, scratch=Scratch())
-
-
-def read_like(table: Any, layout: Layout, options: dict[str, Any]) -> Data:
-    """Read other episodes as those of `layout` were read, except where `options` say otherwise."""
-    reading = layout.reading
-    if reading is None:
-        raise InputError("This model was fitted to arrays; ask value about other states.")
-    inherited = dict(reading.options)
-    until_kind = kind_of_until(
-        TableOptions.parse(**inherited), is_column="until" in reading.roles.values()
-    )
-    if until_kind in ("time", "end") and "until" not in options:
-        raise InputError(
-            "Say with until how far this table's episodes were watched, since their silent periods "
-            "count. Its own last time, until=end, is right only if some episode was active then."
-        )
-    columns = layout.columns or []
-    inherited["categorical"] = [column.name for column in columns if column.kind == "category"]
-    # A prediction needs no propensities, and a model may have a feature that is named like them.
-    inherited["propensity"] = "none"
-    return read_table(table, **inherited | options)
+        return read_file(path, format_of(path), options, earlier, scratch)
+    return _read_source(open_frame(table), _inherit_options(options, earlier), earlier, scratch)
 
 
 def read_file(
     path: Path, kind: Format, options: TableOptions, earlier: Data | None, scratch: Scratch
 ) -> Data:
     """Read a file as the next batch after `earlier`, with the layout of the whole dataset."""
-    if earlier and earlier.layout.reading:
-        options = _inherit_options(options, earlier.layout.reading)
+    options = _inherit_options(options, earlier)
     return _read_source(open_file(path, kind, options), options, earlier, scratch)
 
 
@@ -90,8 +72,11 @@ def open_file(path: Path, kind: Format, options: TableOptions) -> Source:
     raise InputError(f"The file is {kind}, not a table; use CSV, Parquet or Arrow.")
 
 
-def _inherit_options(options: TableOptions, previous: Reading) -> TableOptions:
+def _inherit_options(options: TableOptions, earlier: Data | None) -> TableOptions:
     """The options of the batch before, except where this one gives its own."""
+    previous = earlier.layout.reading if earlier else None
+    if previous is None:
+        return options
     inherited = {
         name: value for name, value in previous.options.items() if name not in _PER_FILE_OPTIONS
     }
@@ -100,7 +85,7 @@ def _inherit_options(options: TableOptions, previous: Reading) -> TableOptions:
     if until_kind == "time" and not options.until:
         raise InputError(
             f"The dataset runs until {quoted(inherited['until'])}; say with until how far this "
-            "batch does."
+            "table does."
         )
     merged = TableOptions.parse(**inherited | options.given())
     for name in _FIXED_OPTIONS:
@@ -109,7 +94,7 @@ def _inherit_options(options: TableOptions, previous: Reading) -> TableOptions:
         if value != dataset_value:
             raise InputError(
                 f"{name} is {quoted(value)} but the dataset's is {dataset_value or 'not set'}; "
-                "every batch needs the same."
+                "every table for it needs the same."
             )
     return merged
 
@@ -160,7 +145,9 @@ def _checked_roles(header: Header, options: TableOptions, earlier: Data | None) 
     dataset_features = None
     dataset_roles: dict[str, Role] = {}
     if earlier:
-        dataset_features = earlier.layout.names(batch_metadata(earlier.batches, 0).k)
+        dataset_features = earlier.layout.feature_names
+        if dataset_features is None:
+            dataset_features = earlier.layout.names(batch_metadata(earlier.batches, 0).k)
         if earlier.layout.reading:
             dataset_roles = earlier.layout.reading.roles
     roles = assign_roles(header, options, dataset_features, dataset_roles)
@@ -238,6 +225,7 @@ def _dataset_reading(
         roles=_roles_by_name(roles, scan),
         rows=conversion.rows + previous.rows if previous else conversion.rows,
         dated=timing.dated,
+        text_ids=_has_text_ids(scan) and not is_csv,
         zoned=previous.zoned if previous else is_zoned,
         decimal=scan.numbers.decimal if is_csv else dataset_decimal,
         date_order=timing.date_order or dataset_date_order,
@@ -252,6 +240,10 @@ def _dataset_reading(
         continuous_action=continuous_action,
         spells=timing.spells,
     )
+
+
+def _has_text_ids(scan: Scan) -> bool:
+    return "episode" in scan.cells and scan.cells["episode"].is_text
 
 
 def _roles_by_name(roles: Roles, scan: Scan) -> dict[str, Role]:

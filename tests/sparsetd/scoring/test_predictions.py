@@ -9,13 +9,17 @@ from tests.support import worlds
 from tests.support.batches import read_batches
 
 
+def as_frame(table):
+    return table if isinstance(table, pd.DataFrame) else table.to_pandas()
+
+
 def test_an_episode_is_worth_what_follows_its_last_reward():
     # A flag pays 1. The last row of a cut-off episode does not show whether it stayed on.
     log = worlds.symptoms(1).log(6000, (1, 6))
     model = sparsetd.fit(sparsetd.read_table(log), gamma=0.9)
     scores = model.predict().to_pandas()
     last = log.groupby("episode").last()
-    assert scores["episode"].tolist() == list(map(str, last.index))
+    assert scores["episode"].tolist() == last.index.tolist()
     assert scores["time"].tolist() == last["time"].tolist()
     chance_on = 0.04 + 0.8 * last["x0"]
     truth = (0.2 / 0.19 + (chance_on - 0.2) / (1 - 0.81 * 0.8)) * ~last["terminated"]
@@ -44,9 +48,11 @@ def test_lapsed_and_active_customers_are_told_apart():
     assert scores["value"][1::2].mean() == pytest.approx(42, abs=3)
     assert scores["value"].min() >= 0
 
+    lapsed = purchases(1)
     with pytest.raises(sparsetd.InputError, match="Say with until"):
-        model.predict(purchases(40))
-    others = model.predict(purchases(40, seed=1), until="2025-02").to_pandas()
+        model.predict(lapsed)
+    assert as_frame(model.predict(lapsed, until="2025-02"))["value"][0] == scores["value"][0]
+    others = as_frame(model.predict(purchases(40, seed=1)))
     assert others["value"][1::2].median() > 35 > 5 > others["value"][::2].max()
 
 
@@ -55,7 +61,7 @@ def test_a_step_is_valued_without_its_own_or_later_rewards():
     log = purchases(20, seed=1)
     changed = log.assign(reward=np.where(log["time"] >= "2024-08-01", 500, 10))
     before, after = (
-        model.predict(each, rows="all", until="end").to_pandas() for each in (log, changed)
+        as_frame(model.predict(each, rows="all", until="end")) for each in (log, changed)
     )
     is_early = before["step"] <= 7
     assert after["value"][is_early].tolist() == before["value"][is_early].tolist()
@@ -74,7 +80,7 @@ def test_arrays_are_scored_at_their_last_next_state():
     phi = np.column_stack([np.ones(9), np.arange(9)])
     model = sparsetd.fit(phi[:-1], phi[1:], np.arange(8), gamma=0.5, method="lstd")
     (score,) = model.predict().to_pylist()
-    assert (score["episode"], score["time"]) == ("0", None)
+    assert (score["episode"], score["time"]) == (0, None)
     assert score["value"] == pytest.approx(2 * 8 + 2)
     with pytest.raises(sparsetd.InputError, match="fitted to arrays"):
         model.predict(purchases())
