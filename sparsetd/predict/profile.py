@@ -1,6 +1,7 @@
 """What a model keeps of its dataset, so that it can score other episodes without it."""
 
 import numpy as np
+from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Matrix, dense
 from sparsetd.data.layout import Reading, Record
@@ -14,10 +15,10 @@ class Transit(Record):
     rows that show where they led. It is 0 where no column ever changes.
     """
 
-    columns: list[int] = []
-    slopes: list[float] = [0.0]
+    columns: list[int] = Field([])
+    slopes: list[float] = Field([0.0])
     """One for each of the features in `columns`, and the last for the reward."""
-    means: list[float] = [0.0]
+    means: list[float] = Field([0.0])
     intercept: float = 0
 
     def gain(self, phi: Matrix, rewards: Floats) -> Floats:

@@ -114,7 +114,7 @@ def _latest_steps(ids_by_batch: list[Array], n_steps: int) -> tuple[pa.Array | N
     ids = pa.concat_arrays([_texts(each) for each in ids_by_batch])
     if len(ids) < n_steps:  # No batch can continue an episode that has no id.
         return None, np.arange(n_steps)
-    latest = np.arange(n_steps)
+    latest: Indices = np.arange(n_steps)
     if len(ids_by_batch) > 1:  # One batch has each episode once, and in order.
         order = _id_order(ids)
         ids = ids.take(order)

@@ -137,7 +137,9 @@ class Scorer:
         allowed = np.ones((len(rows), len(codes)), bool)
         for index in np.unique(batch_of_row).tolist():
             decisions = rows.batches[index].decisions
-            mask = decisions and (decisions.next_allowed if of_next else decisions.allowed)
+            if decisions is None:
+                continue
+            mask = decisions.next_allowed if of_next else decisions.allowed
             if mask is not None:
                 picks = np.flatnonzero(batch_of_row == index)
                 known = np.flatnonzero(codes < mask.shape[1])
