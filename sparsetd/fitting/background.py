@@ -1,0 +1,125 @@
+"""The background of a fit: synthetic states that are like the logged ones.
+
+Each variable gets evenly spaced quantiles of its own, and the variables are paired so as to have
+the data's rank correlations (Iman and Conover, 1982). So a model's file holds no row of its data.
+"""
+
+import numpy as np
+
+from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal
+from sparsetd.estimation.problem import Problem
+from sparsetd.fitting.logged_states import LoggedStates
+from sparsetd.predict.background import Background
+from sparsetd.predict.drivers import input_of, used_variables, values_of
+from sparsetd.predict.value_function import ValueFunction
+
+_SAMPLED_ROWS = 4096
+_N_STATES_RANGE = (32, 256)
+_MAX_CELLS = 8192
+"""Many variables get fewer states, since an explanation's work grows with both."""
+_MAX_GREEDY_FEATURES = 64
+"""With more of the user's own features, a greedy value is explained by its regression on them."""
+_MAX_DISCRETE_VALUES = 32
+_BLOCK_WIDTH = 64
+"""Correlations are kept within blocks of so many variables, well below the number of states."""
+_PAIRING_ROUNDS = 4
+
+
+def find_background(function: ValueFunction, problem: Problem) -> Background:
+    """What `function` keeps of the states that it was fitted to."""
+    features = problem.statistics.features
+    states = np.empty((0, 0))
+    if function.basis or _is_greedy_in_few_features(function):
+        sample = dense(LoggedStates.of(function, problem, _SAMPLED_ROWS).states)
+        states = _representatives(function, sample)
+    return Background(states=states, means=features.mean, deviations=features.deviation)
+
+
+def _is_greedy_in_few_features(function: ValueFunction) -> bool:
+    """The values of a table are linear in its indicators, greedy or not."""
+    actions = function.actions
+    if actions is None or actions.is_table:
+        return False
+    return actions.provenance.greedy and len(function.weights) <= _MAX_GREEDY_FEATURES
+
+
+def _representatives(function: ValueFunction, sample: Floats) -> Floats:
+    used = np.flatnonzero(used_variables(function))
+    n_states = int(np.clip(_MAX_CELLS // max(len(used), 1), *_N_STATES_RANGE))
+    middles = ((np.arange(n_states) + 0.5) * len(sample) / n_states).astype(int)
+    values = values_of(function, sample)
+    rng = np.random.default_rng(0)
+    if function.basis and function.basis.tabular:  # A table knows no state but the real ones.
+        return sample[rng.permutation(np.argsort(values, kind="stable")[middles])]
+
+    states = np.zeros((n_states, sample.shape[1]))
+    for start in range(0, len(used), _BLOCK_WIDTH):
+        block = used[start : start + _BLOCK_WIDTH]
+        ranks = np.empty((len(block), len(sample)))
+        quantiles, quantile_ranks = np.empty((2, len(block), n_states))
+        for i, variable in enumerate(block):
+            column = input_of(function, variable)
+            cells = sample[:, variable]
+            keys = _label_keys(cells, values) if column and column.is_category else cells
+            order = np.argsort(keys)
+            ranks[i, order] = _midranks(keys[order])
+            quantile_ranks[i] = ranks[i, order[middles]]
+            quantiles[i] = _smoothed(cells[order], cells[order[middles]])
+        pairing = _pairing(_correlations(ranks), quantile_ranks, rng)
+        states[:, block] = np.take_along_axis(quantiles, pairing, axis=1).T
+    return states
+
+
+def _label_keys(labels: Floats, values: Floats) -> Floats:
+    """Labels have no order of their own, so they are ranked by the mean value of their states."""
+    _, codes = np.unique(labels, return_inverse=True)
+    means = np.bincount(codes, values) / np.bincount(codes)
+    return dense(np.argsort(np.argsort(means))[codes])
+
+
+def _midranks(ascending: Floats) -> Floats:
+    """Ties share their mean rank. Blanks tie, above all numbers."""
+    keys = np.where(np.isnan(ascending), np.inf, ascending)
+    bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
+    return np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
+
+
+def _smoothed(ascending: Floats, quantiles: Floats) -> Floats:
+    """`quantiles`, or for a continuous variable the mean of the stretch that each stands for.
+
+    That keeps the mean of a skewed variable, and averages neighbouring rows' values.
+    """
+    numbers = ascending[~np.isnan(ascending)]
+    n_quantiles = np.count_nonzero(~np.isnan(quantiles))
+    is_whole = (numbers == numbers.round()).all()
+    if is_whole or np.count_nonzero(np.diff(numbers)) < _MAX_DISCRETE_VALUES or not n_quantiles:
+        return quantiles
+    bounds = np.linspace(0, len(numbers), n_quantiles + 1)
+    sums = np.append(0, np.cumsum(numbers - numbers[0]))
+    means = np.diff(np.interp(bounds, np.arange(len(sums)), sums)) / np.diff(bounds)
+    return np.append(numbers[0] + means, quantiles[n_quantiles:])
+
+
+def _correlations(rows: Floats) -> Floats:
+    """The correlations between rows; 0 for one that is constant."""
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    unit = centred * reciprocal(np.linalg.norm(centred, axis=1))[:, None]
+    return np.asarray(unit @ unit.T)
+
+
+def _pairing(target: Floats, ranks: Floats, rng: np.random.Generator) -> Indices:
+    """For each row of ascending `ranks`, an order that gives them the `target` correlations.
+
+    The orders are those of correlated normal scores. Ties weaken a correlation, so each round
+    adds to the scores' correlations what the last one missed.
+    """
+    noise = rng.standard_normal(ranks.shape)
+    left, _, right = np.linalg.svd(noise - noise.mean(axis=1, keepdims=True), full_matrices=False)
+    uncorrelated = left @ right
+    latent = target.copy()
+    for _ in range(_PAIRING_ROUNDS):
+        eigenvalues, vectors = np.linalg.eigh(latent)
+        root = (vectors * np.sqrt(eigenvalues.clip(0))) @ vectors.T
+        pairing = np.argsort(np.argsort(root @ uncorrelated, axis=1), axis=1)
+        latent += target - _correlations(np.take_along_axis(ranks, pairing, axis=1))
+    return pairing
