@@ -21,14 +21,14 @@ _MAX_GREEDY_FEATURES = 64
 """With more of the user's own features, a greedy value is explained by its regression on them."""
 _MAX_DISCRETE_VALUES = 32
 _BLOCK_WIDTH = 64
-"""Correlations are kept within blocks of so many variables, well below the number of states."""
+"""Correlations are kept within blocks of so many variables, which bounds the work."""
 _PAIRING_ROUNDS = 4
 
 
 def find_background(function: ValueFunction, problem: Problem) -> Background:
     """What `function` keeps of the states that it was fitted to."""
     features = problem.statistics.features
-    states = np.empty((0, 0))
+    states: Floats = np.empty((0, 0))
     if function.basis or _is_greedy_in_few_features(function):
         sample = dense(LoggedStates.of(function, problem, _SAMPLED_ROWS).states)
         states = _representatives(function, sample)
@@ -57,7 +57,7 @@ def _representatives(function: ValueFunction, sample: Floats) -> Floats:
         block = used[start : start + _BLOCK_WIDTH]
         ranks = np.empty((len(block), len(sample)))
         quantiles, quantile_ranks = np.empty((2, len(block), n_states))
-        for i, variable in enumerate(block):
+        for i, variable in enumerate(block.tolist()):
             column = input_of(function, variable)
             cells = sample[:, variable]
             keys = _label_keys(cells, values) if column and column.is_category else cells

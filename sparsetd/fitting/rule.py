@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, reciprocal
 from sparsetd._utils.hashing import scrambled
+from sparsetd.bases.inputs import Input
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.conditions import Condition, conditions_on, describe
 from sparsetd.fitting.decision_list import Line, ListSearch, actions_of, deciding_lines
@@ -77,25 +79,24 @@ def _telling_variables(function: ValueFunction, states: Matrix, actions: Indices
     if len(used) <= _MAX_VARIABLES:
         return used
     states = states[:, used].astype(float)
-    if not isinstance(states, np.ndarray):
+    if sp.issparse(states):
         scores = _correlation_ratios(states, actions)
     else:
-        scores = np.array(
-            [_association(function, *pair, actions) for pair in zip(used, states.T, strict=True)]
-        )
+        columns = [input_of(function, variable) for variable in used.tolist()]
+        pairs = zip(columns, states.T, strict=True)
+        scores = np.array([_association(column, cells, actions) for column, cells in pairs])
     return np.sort(used[np.argsort(-scores, kind="stable")[:_MAX_VARIABLES]])
 
 
-def _association(function: ValueFunction, variable: int, cells: Floats, actions: Indices) -> float:
+def _association(column: Input | None, cells: Floats, actions: Indices) -> float:
     """Pearson's χ² of the actions against a variable's labels or octiles, less its mean by luck."""
-    column = input_of(function, variable)
     if not (column and column.is_category):
         ascending = np.sort(cells)
         cells = dense(np.searchsorted(ascending[:: -(-len(cells) // 8)], cells))
     _, bins = np.unique(cells, return_inverse=True)
     n_actions = actions.max() + 1
-    table = np.bincount(bins * n_actions + actions, minlength=(bins.max() + 1) * n_actions)
-    table = table.reshape(-1, n_actions)
+    counts = np.bincount(bins * n_actions + actions, minlength=(bins.max() + 1) * n_actions)
+    table = counts.reshape(-1, n_actions)
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(cells)
     chi_square = ((table - expected) ** 2 * reciprocal(expected)).sum()
     return float(chi_square - (len(table) - 1) * (n_actions - 1))
