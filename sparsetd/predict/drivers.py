@@ -18,8 +18,10 @@ from sparsetd.data.scalars import casefolded
 from sparsetd.data.transitions import zero_rows
 from sparsetd.predict.network import Network
 from sparsetd.predict.partition import BehaviourTree
-from sparsetd.predict.steps import Steps
+from sparsetd.predict.steps import StepColumn, Steps
 from sparsetd.predict.value_function import ValueFunction
+
+STEP_MEASURE = "steps so far"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def drivers_of(function: ValueFunction) -> list[Driver]:
     groups = {column.name: [j] for j, column in enumerate(basis.inputs.used)}
     for j, summary in enumerate(basis.history, len(basis.inputs.used)):
         if summary.statistic == "step":
-            name = _step_name(function, basis)
+            name = _step_column(function, basis).name
         else:
             name = _unlike_columns(_past_name(summary, basis.inputs), basis.inputs)
         groups.setdefault(name, []).append(j)
@@ -56,9 +58,11 @@ def variable_name(function: ValueFunction, variable: int) -> str:
     if column := input_of(function, variable):
         return column.name
     summary = basis.history[variable - len(basis.inputs.used)]
-    if summary.statistic == "step":
-        return Steps.beside(basis.inputs.names).columns[0].name
-    return _unlike_columns(summary.name(basis.inputs), basis.inputs)
+    if summary.statistic != "step":
+        return _unlike_columns(summary.name(basis.inputs), basis.inputs)
+    step = _step_column(function, basis)
+    counts_from_zero = (step.first, step.gap) == (0, 1)
+    return step.name if counts_from_zero else _unlike_columns(STEP_MEASURE, basis.inputs)
 
 
 def input_of(function: ValueFunction, variable: int) -> Input | None:
@@ -139,9 +143,9 @@ def _weighted_features(function: ValueFunction) -> Mask:
     return np.asarray(np.vstack(rows).any(axis=0))
 
 
-def _step_name(function: ValueFunction, basis: Basis) -> str:
+def _step_column(function: ValueFunction, basis: Basis) -> StepColumn:
     steps = function.query_steps or Steps.beside(basis.inputs.names)
-    return steps.columns[0].name
+    return steps.columns[0]
 
 
 def _past_name(summary: Summary, inputs: Inputs) -> str:

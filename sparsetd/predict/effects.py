@@ -13,6 +13,7 @@ from sparsetd._utils.arrays import Floats, row_slices
 from sparsetd.bases.inputs import Input
 from sparsetd.predict.background import Background
 from sparsetd.predict.drivers import (
+    STEP_MEASURE,
     Driver,
     drivers_of,
     entries_per_state,
@@ -124,7 +125,7 @@ def _measure(function: ValueFunction, variable: int) -> str | None:
     if basis is None or variable < len(basis.inputs.used):
         return None
     if basis.history[variable - len(basis.inputs.used)].statistic == "step":
-        return "steps so far"
+        return STEP_MEASURE
     return variable_name(function, variable)
 
 

@@ -50,7 +50,7 @@ def customers(n=1500, seed=0):
     return frame, parts
 
 
-def habits(n=300, seed=0):
+def habits(n=150, seed=0):
     """A log in which only earlier rewards show how much an episode pays."""
     rng = np.random.default_rng(seed)
     return pd.DataFrame(

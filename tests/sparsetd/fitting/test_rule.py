@@ -61,9 +61,12 @@ def test_the_dosing_rule_as_written_agrees_with_the_model(seed):
     assert rule.agreement == pytest.approx(agreement, abs=0.02)
 
 
-def test_a_rule_names_the_step():
-    rule = find_rule(*fitted(sparsetd.read_table(trial()), gamma=1, policy="optimal"))
-    assert lines(rule) == [("step ≥ 2", BEST[2]), ("otherwise", BEST[0])]
+@pytest.mark.parametrize(("first", "when"), [(0, "step ≥ 2"), (1, "steps so far ≥ 2")])
+def test_a_rule_names_the_step_as_a_query_counts_it(first, when):
+    log = trial(150).rename(columns={"time": "step"})
+    log["step"] += first
+    rule = find_rule(*fitted(sparsetd.read_table(log, time="step"), gamma=1, policy="optimal"))
+    assert lines(rule) == [(when, BEST[2]), ("otherwise", BEST[0])]
 
 
 def test_a_rule_names_sets_of_labels_flags_and_blanks():

@@ -99,7 +99,7 @@ def test_a_query_without_history_is_explained_by_its_columns():
 
 
 def test_a_policy_is_explained_with_its_step_and_allowed_actions():
-    model = with_background(sparsetd.read_table(trial()), gamma=1, policy="optimal")
+    model = with_background(sparsetd.read_table(trial(150)), gamma=1, policy="optimal")
     rows = [{"score": 1, "step": 0}, {"score": 1, "step": 2}, {"score": 1}]
     explanation = checked(*model, observations=rows)
     assert explanation.columns == ["score", "step"]
