@@ -61,7 +61,10 @@ def test_the_dosing_rule_as_written_agrees_with_the_model(seed):
     assert rule.agreement == pytest.approx(agreement, abs=0.02)
 
 
-@pytest.mark.parametrize(("first", "when"), [(0, "step ≥ 2"), (1, "steps so far ≥ 2")])
+@pytest.mark.parametrize(
+    ("first", "when"),
+    [(0, "step ≥ 2"), pytest.param(1, "steps so far ≥ 2", marks=pytest.mark.slow)],
+)
 def test_a_rule_names_the_step_as_a_query_counts_it(first, when):
     log = trial(150).rename(columns={"time": "step"})
     log["step"] += first
@@ -69,6 +72,7 @@ def test_a_rule_names_the_step_as_a_query_counts_it(first, when):
     assert lines(rule) == [(when, BEST[2]), ("otherwise", BEST[0])]
 
 
+@pytest.mark.slow
 def test_a_rule_names_sets_of_labels_flags_and_blanks():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"shop": rng.choice(list("abcde"), 2000), "new": rng.random(2000) < 0.5})

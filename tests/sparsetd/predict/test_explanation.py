@@ -41,7 +41,8 @@ def by_definition(function, background, state):
 
 
 @pytest.mark.parametrize(
-    ("width", "degree", "tolerance"), [(4, 3, 1e-9), (7, 2, 1e-9), (7, 3, 0.1)]
+    ("width", "degree", "tolerance"),
+    [(4, 3, 1e-9), (7, 2, 1e-9), pytest.param(7, 3, 0.1, marks=pytest.mark.slow)],
 )
 def test_contributions_are_shapley_values(width, degree, tolerance):
     x = np.random.default_rng(0).normal(size=(600, width))
@@ -93,6 +94,7 @@ def test_a_table_explains_known_and_unknown_states(width):
     assert np.abs(explanation.contributions[0]).argmax() == 0
 
 
+@pytest.mark.slow
 def test_a_query_without_history_is_explained_by_its_columns():
     model = with_background(sparsetd.read_table(habits(), ending="truncated"), gamma=0.8)
     assert checked(*model, observations=[[0.5], [90]]).columns == ["past rewards"]
@@ -109,7 +111,7 @@ def test_a_policy_is_explained_with_its_step_and_allowed_actions():
     assert masked.base[0] < explanation.base[0]
 
 
-@pytest.mark.parametrize("width", [3, 70])
+@pytest.mark.parametrize("width", [3, pytest.param(70, marks=pytest.mark.slow)])
 def test_a_policy_on_features_is_explained(width):
     rng = np.random.default_rng(0)
     phi = np.column_stack([np.ones(1000), rng.normal(size=(1000, width - 1))])
