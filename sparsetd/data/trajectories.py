@@ -102,6 +102,16 @@ class Trajectories:
         """φ′ of each row, which may hold anything where the row is terminated."""
         return self._gather(lambda batch: batch.phi_next, convert)
 
+    def allows(self, codes: Indices, of_next: bool = False) -> Mask:
+        """`Transitions.allows` for these rows."""
+        allowed = np.ones((len(self), len(codes)), bool)
+        batch_of_row = np.searchsorted(self.offsets, self.rows, "right") - 1
+        for index in np.unique(batch_of_row).tolist() if len(codes) else ():
+            is_within = batch_of_row == index
+            rows = self.rows[is_within] - self.offsets[index]
+            allowed[is_within] = self.batches[index].allows(rows, codes, of_next)
+        return allowed
+
     def sum_so_far(self, terms: Floats, decay: float | Floats) -> Floats:
         """y_t = terms_t + decay_t·y_{t−1} within each episode, for a vector or for each column."""
         return _solve_bidiagonal(terms, (decay * ~self.is_first)[1:], backward=False)

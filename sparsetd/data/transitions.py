@@ -127,6 +127,16 @@ class Transitions(TdRows):
     decisions: Decisions | None = None
     last_steps: LastSteps | None = None
 
+    def allows(self, rows: Indices, codes: Indices, of_next: bool = False) -> Mask:
+        """Whether the state, or the next state, of each of `rows` allows each action in `codes`."""
+        allowed = np.ones((len(rows), len(codes)), bool)
+        if self.decisions:
+            mask = self.decisions.next_allowed if of_next else self.decisions.allowed
+            if mask is not None:
+                has_column = codes < mask.shape[1]
+                allowed[:, has_column] = mask[rows][:, codes[has_column]]
+        return allowed
+
 
 def sample_rows(batches: Sequence[Transitions], size: int) -> TdRows:
     """About `size` rows drawn without replacement from a few batches, the same ones every time."""

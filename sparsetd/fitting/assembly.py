@@ -1,13 +1,12 @@
 """The one assembly of a `Model`, for state values and action values alike."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sparsetd.estimation.fixed_point import Hyperparameters
 from sparsetd.estimation.problem import Problem
-from sparsetd.fitting.profile import find_profile
+from sparsetd.fitting.profile import with_profile
 from sparsetd.fitting.step_columns import find_steps
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.theorem_inputs import no_theorem
@@ -19,8 +18,7 @@ _NO_BOUND = "The bounds are for state values. policy_value says how far to trust
 
 
 def assemble_model(problem: Problem, result: FitResult) -> Model:
-    function = _value_function(problem, result)
-    function = replace(function, profile=find_profile(function, problem))
+    function = with_profile(_value_function(problem, result), problem)
     return Model(
         function=function,
         settings=_settings(result),

@@ -7,10 +7,8 @@ import numpy as np
 from sparsetd._utils.arrays import Indices, Mask, Matrix, stack
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.history import summarise
-from sparsetd.data.batches import batch_metadata
 from sparsetd.data.labels import Codebook
 from sparsetd.data.trajectories import Trajectories
-from sparsetd.data.transitions import Transitions
 from sparsetd.estimation.problem import Problem
 from sparsetd.predict.drivers import entries_per_state
 from sparsetd.predict.value_function import ValueFunction
@@ -61,7 +59,7 @@ def _uniform(basis: Basis | None, problem: Problem, size: int, codes: Indices) -
             block = np.column_stack([block, batch.episodes.step[rows]])
         states.append(block)
         episodes.append(batch.episodes.number[rows])
-        allowed.append(_allowed(batch, rows, codes))
+        allowed.append(batch.allows(rows, codes))
     return LoggedStates(stack(states), np.concatenate(episodes), np.concatenate(allowed))
 
 
@@ -71,20 +69,5 @@ def _with_history(basis: Basis, problem: Problem, size: int, codes: Indices) -> 
     rng = np.random.default_rng(0)
     picks = np.sort(rng.choice(len(episodes), min(size, len(episodes)), replace=False))
     sample = episodes[picks]
-    allowed = np.ones((len(sample), len(codes)), bool)
-    batch_of_row = np.searchsorted(sample.offsets, sample.rows, "right") - 1
-    for index in np.unique(batch_of_row).tolist() if len(codes) else ():
-        is_within = batch_of_row == index
-        rows = sample.rows[is_within] - sample.offsets[index]
-        allowed[is_within] = _allowed(batch_metadata(problem.uploaded, index), rows, codes)
     states = np.hstack([sample.states(basis.inputs.of_states), summaries[picks]])
-    return LoggedStates(states, sample.episode, allowed)
-
-
-def _allowed(batch: Transitions, rows: Indices, codes: Indices) -> Mask:
-    allowed = np.ones((len(rows), len(codes)), bool)
-    mask = batch.decisions.allowed if batch.decisions else None
-    if mask is not None:
-        has_column = codes < mask.shape[1]
-        allowed[:, has_column] = mask[rows][:, codes[has_column]]
-    return allowed
+    return LoggedStates(states, sample.episode, sample.allows(codes))

@@ -1,4 +1,6 @@
-"""What a fit records of its dataset, so that the model can score episodes without it."""
+"""What a fit records of its dataset, so that the model can score and explain without it."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,6 +9,8 @@ from sparsetd.data.layout import Rows
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.dictionary.stepwise import least_squares
 from sparsetd.estimation.problem import Problem
+from sparsetd.fitting.background import find_background
+from sparsetd.fitting.rule import find_rule
 from sparsetd.predict.profile import Profile, Transit
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.scoring.states import Scorer
@@ -17,15 +21,18 @@ _MAX_TRANSIT_FEATURES = 100
 _ROWS_PER_TRANSIT_FEATURE = 20
 
 
-def find_profile(function: ValueFunction, problem: Problem) -> Profile:
+def with_profile(function: ValueFunction, problem: Problem) -> ValueFunction:
+    """`function` with all that it keeps of the data of `problem`."""
     reading = problem.layout.reading
     if reading:
         reading = reading.model_copy(update={"rows": Rows(), "spells": []})
-    return Profile(
+    profile = Profile(
         reading=reading,
         holds_phi=problem.layout.columns is None,
         transit=_fit_transit(function, problem),
+        rule=find_rule(function, problem),
     )
+    return replace(function, profile=profile, background=find_background(function, problem))
 
 
 def _fit_transit(function: ValueFunction, problem: Problem) -> Transit:

@@ -90,7 +90,7 @@ def _queried_drivers(function: ValueFunction) -> list[Driver]:
 
 
 def _features(function: ValueFunction, phi: Any, observations: Any) -> Floats:
-    return dense(stack(list(function._read_states(phi, observations).blocks)))
+    return dense(stack(list(function.read_states(phi, observations).blocks)))
 
 
 def _variables(function: ValueFunction, phi: Any, rows: Any) -> Floats:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from sparsetd._utils.arrays import Array, Floats
 from sparsetd.bases.basis import Basis
 from sparsetd.predict.action_values import ActionValues
+from sparsetd.predict.background import Background
 from sparsetd.predict.network import Network
 from sparsetd.predict.partition import BehaviourTree, TabularPartition
 from sparsetd.predict.profile import Profile
@@ -39,8 +40,7 @@ def to_arrays(function: ValueFunction) -> dict[str, Array]:
         arrays["value_range"] = np.array(function.value_range)
     if function.steps:
         arrays["steps"] = _byte_array(function.steps.model_dump_json().encode())
-    if function.profile:
-        arrays["profile"] = _byte_array(function.profile.model_dump_json().encode())
+    arrays |= profile_arrays(function)
     if function.given_names:
         arrays["given_names"] = _byte_array(_NAMES.dump_json(function.given_names))
     return arrays
@@ -60,6 +60,7 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
         profile = Profile.model_validate_json(arrays["profile"].tobytes())
     return ValueFunction(
         profile=profile,
+        background=Background.from_arrays(arrays),
         weights=arrays["weights"],
         low=arrays["low"],
         high=arrays["high"],
@@ -71,6 +72,14 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
         steps=Steps.model_validate_json(arrays["steps"].tobytes()) if "steps" in arrays else None,
         actions=_read_actions(arrays) if "provenance" in arrays else None,
     )
+
+
+def profile_arrays(function: ValueFunction) -> dict[str, Array]:
+    """The arrays in which a model keeps what it needs of its dataset."""
+    if not (function.profile and function.background):
+        return {}
+    profile = _byte_array(function.profile.model_dump_json().encode())
+    return {"profile": profile, **function.background.to_arrays()}
 
 
 def action_arrays(values: ActionValues) -> dict[str, Array]:

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Matrix, dense
 from sparsetd.data.layout import Reading, Record
+from sparsetd.predict.rule import Rule
 
 
 class Transit(Record):
@@ -34,3 +35,5 @@ class Profile(Record):
     holds_phi: bool = False
     """Whether the dataset holds features, and not raw columns."""
     transit: Transit = Transit()
+    rule: Rule | None = None
+    """None for state values."""

@@ -16,6 +16,7 @@ from sparsetd.data.observations import parse_observations
 from sparsetd.data.transitions import zero_rows
 from sparsetd.errors import Diagnostic, InputError, listing
 from sparsetd.predict.action_values import ActionValues, Recommendation
+from sparsetd.predict.background import Background
 from sparsetd.predict.network import Network
 from sparsetd.predict.profile import Profile
 from sparsetd.predict.queried_states import ObservationExpander, QueriedStates
@@ -64,7 +65,8 @@ class ValueFunction:
     steps: Steps | None = None
     """What the fit found out about the step, if that is the basis's only history."""
     profile: Profile | None = None
-    """None for a model of release 0.2.0."""
+    background: Background | None = None
+    """These two are None for a model of release 0.2.0."""
 
     @property
     def labels(self) -> list[Any]:
@@ -113,7 +115,7 @@ class ValueFunction:
         """
         if (phi is None) == (observations is None):
             raise InputError("Give the states as phi or as observations; one of the two.")
-        states = self._read_states(phi, observations)
+        states = self.read_states(phi, observations)
         mask = self._action_mask(allowed, observations if phi is None else phi)
 
         answer = self.evaluate(states.blocks, with_errors, mask)
@@ -251,7 +253,8 @@ class ValueFunction:
         found = sweep.diagnose(states.inputs, mask, rows) if diagnoses else []
         return replace(answer, diagnostics=[*answer.diagnostics, *found]) if found else answer
 
-    def _read_states(self, phi: Any, rows: Any) -> QueriedStates:
+    def read_states(self, phi: Any, rows: Any) -> QueriedStates:
+        """The checked features of a query, which gives either `phi` or `rows` of observations."""
         if phi is None:
             if self.basis:
                 return self._expander.expand(rows)

@@ -133,18 +133,7 @@ class Scorer:
         if not (actions and actions.labels):
             return None
         codes = Codebook(self.layout.actions or []).codes(actions.provenance.labels)
-        batch_of_row = np.searchsorted(rows.offsets, rows.rows, "right") - 1
-        allowed = np.ones((len(rows), len(codes)), bool)
-        for index in np.unique(batch_of_row).tolist():
-            decisions = rows.batches[index].decisions
-            if decisions is None:
-                continue
-            mask = decisions.next_allowed if of_next else decisions.allowed
-            if mask is not None:
-                picks = np.flatnonzero(batch_of_row == index)
-                known = np.flatnonzero(codes < mask.shape[1])
-                batch_rows = rows.rows[picks] - rows.offsets[index]
-                allowed[np.ix_(picks, known)] = mask[np.ix_(batch_rows, codes[known])]
+        allowed = rows.allows(codes, of_next)
         return None if allowed.all() else allowed
 
     @functools.cached_property

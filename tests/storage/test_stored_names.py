@@ -11,6 +11,7 @@ import pytest
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.data.layout import Layout, Record
+from sparsetd.predict.profile import Profile
 from sparsetd.predict.provenance import Provenance
 from sparsetd.predict.steps import Steps
 
@@ -58,6 +59,10 @@ STORED_NAMES = {
     "provenance.imprint.sketches": "hashes recurrence",
     "provenance.held_out": "estimate reason support parts n_groups standard_error dof above below "
     "is_checked",
+    "profile": "reading holds_phi transit rule",
+    "profile.transit": "columns slopes means intercept",
+    "profile.rule": "rules agreement",
+    "profile.rule.rules": "when action share",
     "steps": "columns last",
     "steps.columns": "name first gap",
 }
@@ -87,6 +92,8 @@ RECORDS = {
     **dict(records_under("basis", Basis)),
     **dict(records_under("provenance", Provenance)),
     **dict(records_under("steps", Steps)),
+    # A profile's reading is the layout's.
+    **{path: part for path, part in records_under("profile", Profile) if "reading" not in path},
 }
 
 
