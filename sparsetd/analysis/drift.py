@@ -42,7 +42,9 @@ def diagnose_total(
     is_earlier = rewards.step < n_known[rewards.episode]
     n_earlier = np.bincount(rewards.step[is_earlier], minlength=rewards.step.max() + 1)
     is_seen = (n_earlier >= _MIN_EPISODES)[rewards.step]
-    rows = np.flatnonzero((is_earlier | is_later) & is_seen)
+    # Episodes that are there when the log begins may be of any age (left truncation).
+    has_known_age = n_known[rewards.episode] < n_known.max()
+    rows = np.flatnonzero((is_earlier | is_later) & is_seen & has_known_age)
     comparison = _AgeMatched(is_later[rows], rewards.step[rows], rewards.episode[rows], delta)
 
     # To first order, a share f more reward makes the total 1 + f times as large, and a rise h in

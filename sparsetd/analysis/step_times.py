@@ -118,7 +118,7 @@ class StepTimes:
         """A time in the user's terms, which `read` turns into one with the same steps known."""
         if not self.dated:
             time = float(np.floor(time)) if self.whole_periods else float(f"{time:.15g}")
-            return int(time) if time.is_integer() else time
+            return int(time) if time.is_integer() and abs(time) < _MAX_STEPS else time
         moment = np.datetime64(int(np.floor(time + _ROUNDING)), "s")
         return str(moment).removesuffix("T23:59:59")
 
@@ -158,8 +158,7 @@ def _end_of_date(text: str) -> float:
     with contextlib.suppress(ValueError):
         if _ISO_DATE.fullmatch(text):
             start = np.datetime64(text)
-            unit, _ = np.datetime_data(start.dtype)
-            following = start + np.timedelta64(1, unit)
+            following = (start.astype(int) + 1).astype(start.dtype)  # In the unit it is written in.
             return float(following.astype("datetime64[s]").astype(int)) - INSTANT
     raise InputError(
         f"cutoff is {quoted(text)} but the times are dates; write it as 2024-01-31, 2024-01 or "
