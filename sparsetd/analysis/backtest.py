@@ -72,8 +72,8 @@ def backtest(
 ) -> Backtest:
     """Backtest the model that `options` fit on `data`, over `steps` steps after `cutoff`.
 
-    `options` are best given as the user asked for them, but may be a model's `settings`. Raises
-    `InputError` for a `cutoff` or `steps` of the wrong form.
+    `options` must be those that were asked for, with nothing that was tuned on the later data.
+    Raises `InputError` for a `cutoff` or `steps` of the wrong form.
     """
     if steps is not None and not (isinstance(steps, int) and 1 <= steps <= MAX_HORIZON):
         raise InputError(f"steps is {quoted(steps)}; use a whole number from 1 to {MAX_HORIZON:,}.")

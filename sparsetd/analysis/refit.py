@@ -16,7 +16,7 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.fit import fit_problem
 from sparsetd.options.fit import FitOptions
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.result.predictions import episode_values
+from sparsetd.scoring.predictions import Predictions
 
 _AVERAGED_EPISODES = 5000
 """So many settle the mean state well enough for a standard error."""
@@ -32,10 +32,9 @@ class Forecast:
 
 
 def refit_options(options: FitOptions, steps: int) -> FitOptions:
-    """`options` for the state values of the next `steps` steps, with nothing tuned on later data.
+    """`options` for the state values of the next `steps` steps.
 
-    A model's `settings` do not say which of λ, α, relax and trace were tuned, so all are tuned
-    again. The theorem gives no λ for a horizon, so that is tuned too.
+    The theorem gives no λ for a horizon, so that is tuned.
     """
     changes: dict[str, Any] = {
         "horizon": steps,
@@ -46,9 +45,6 @@ def refit_options(options: FitOptions, steps: int) -> FitOptions:
     }
     if options.policy_columns:
         changes["ignore"] = [*(options.ignore or ()), *options.policy_columns]
-    resolved = (options.lambda_, options.relax, options.trace, options.basis, options.n_batches)
-    if options.penalised and None not in resolved:
-        changes |= dict.fromkeys(("lambda_", "alpha", "relax", "trace"))
     if options.lambda_ == "theory":
         changes["lambda_"] = None
     return options.model_copy(update=changes)
@@ -62,11 +58,13 @@ def forecast(
     function = fit_problem(
         problem, lambda done: progress(_PREPARATION_SHARE + (1 - _PREPARATION_SHARE) * done)
     ).function
-    scored = episode_values(function, past, training=past)
-    ours, theirs = shared_ids(ids, scored["episode"])
+    scored = Predictions(function, past).table()
+    ours, theirs = shared_ids(ids, scored["episode"].to_numpy().astype(str))
     assert len(ours) == len(ids)
     values = np.empty(len(ids))
-    values[ours] = scored["value"][theirs]
+    # A state that a table lacks has no value of its own, and gets the average.
+    known = scored["value"].to_numpy()[theirs]
+    values[ours] = np.where(np.isnan(known), np.nanmean(known), known)
     return Forecast(values, _error_of_mean(function, problem, ids))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data, Reading
-from sparsetd.data.open_steps import _episodes
+from sparsetd.data.open_steps import episodes_of_last_steps
 from sparsetd.data.transitions import Transitions
 
 
@@ -83,7 +83,7 @@ def _places(
         return Places(
             np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0, bool), np.empty(0)
         )
-    episode, step = _episodes(metadata, index, np.arange(len(last.times)))
+    episode, step = episodes_of_last_steps(metadata, index, np.arange(len(last.times)))
     is_alone = episode < 0
     if not reading.arriving:  # A terminal step is itself a transition, and does not follow one.
         step = step - (last.terminated & last.whole & ~is_alone)

@@ -27,6 +27,7 @@ def with_profile(function: ValueFunction, problem: Problem) -> ValueFunction:
     if reading:
         reading = reading.model_copy(update={"rows": Rows(), "spells": []})
     profile = Profile(
+        options=problem.options.model_dump(),
         reading=reading,
         holds_phi=problem.layout.columns is None,
         transit=_fit_transit(function, problem),

@@ -1,5 +1,7 @@
 """What a model keeps of its dataset, so that it can score other episodes without it."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
@@ -30,6 +32,8 @@ class Transit(Record):
 class Profile(Record):
     """It holds no row of the data."""
 
+    options: dict[str, Any] = Field({})
+    """The fit's options with their defaults, but without what it tuned."""
     reading: Reading | None = None
     """How the dataset's tables were read; None for arrays."""
     holds_phi: bool = False

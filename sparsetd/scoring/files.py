@@ -39,7 +39,7 @@ def _write_csv(predictions: Predictions, file: BinaryIO) -> None:
 
 
 def _as_cells(column: pa.Array, predictions: Predictions) -> pa.Array:
-    if pa.types.is_timestamp(column.type) and predictions.has_dates_only:
+    if pa.types.is_timestamp(column.type) and predictions.has_whole_times:
         return pc.cast(column, pa.date32())
     is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
     return escape_formulas(column) if is_text else column

@@ -60,12 +60,17 @@ class Predictions:
     def n_episodes(self) -> int:
         return len(self._roster.is_over)
 
-    @property
-    def has_dates_only(self) -> bool:
-        """Whether the times are dates, and all at midnight."""
-        times = self._roster.times
-        is_dated = bool(self._reading and self._reading.dated)
-        return is_dated and times is not None and not (times % DAY).any()
+    @functools.cached_property
+    def has_whole_times(self) -> bool:
+        """Whether all times are whole numbers or, if they are dates, whole days."""
+        last = self._roster.last_times
+        if last is None:
+            return False
+        unit = DAY if self._is_dated else 1
+        spacing = last.spacing
+        has_whole_gaps = spacing is None or spacing.monthly or not spacing.length % unit
+        is_exact = bool(np.abs(last.times).max() < 2**53)
+        return has_whole_gaps and is_exact and not (last.times % unit).any()
 
     @property
     def is_ascii(self) -> bool:
@@ -91,7 +96,7 @@ class Predictions:
         if self._roster.ids is None and self.n_episodes > 1:
             message = "The dataset holds no ids, so its episodes are numbered from 0 as uploaded."
             found.append(Diagnostic("no_ids", message))
-        if self._roster.times is None and "time" in roles and not self._by_step:
+        if self._roster.last_times is None and "time" in roles:
             message = "A dataset keeps times only if it is a log, so time is null."
             found.append(Diagnostic("no_times", message))
         if self._scorer.history and self._has_first_steps_only:
@@ -159,11 +164,9 @@ class Predictions:
         scores.assign(ends.rows.episode, after)
 
     def _piece(self, episodes: Indices, steps: Indices, scores: Scores) -> pa.RecordBatch:
-        columns = {"episode": self._ids.take(episodes)}
+        columns = {"episode": self._ids.take(episodes), "time": self._times(episodes, steps)}
         if self._by_step:
             columns["step"] = pa.array(steps, pa.int64())
-        else:
-            columns["time"] = self._times.take(episodes)
         columns["value"] = _with_nulls(scores.values)
         columns["sampling_error"] = _with_nulls(scores.errors)
         if self._function.labels:
@@ -183,15 +186,23 @@ class Predictions:
                 return ids.cast(pa.int64())
         return ids
 
+    @property
+    def _is_dated(self) -> bool:
+        return bool(self._reading and self._reading.dated)
+
     @functools.cached_property
-    def _times(self) -> pa.Array:
-        times = self._roster.times
-        if times is None:
-            return pa.nulls(self.n_episodes, pa.float64())
-        if self._reading and self._reading.dated:
-            return pa.array((times * 1e3).round().astype(np.int64), pa.timestamp("ms"))
-        is_whole = np.abs(times).max() < 2**53 and not (times % 1).any()
-        return pa.array(times.astype(np.int64) if is_whole else times)
+    def _as_of(self) -> Floats:
+        last = self._roster.last_times
+        return np.full(self.n_episodes, np.nan) if last is None else last.as_of
+
+    def _times(self, episodes: Indices, steps: Indices) -> pa.Array:
+        last = self._roster.last_times
+        times = last.at(episodes, steps) if last and self._by_step else self._as_of[episodes]
+        if self._is_dated:
+            return (
+                _with_nulls((times * 1e3).round()).cast(pa.int64(), False).cast(pa.timestamp("ms"))
+            )
+        return _with_nulls(times).cast(pa.int64() if self.has_whole_times else pa.float64())
 
 
 def _with_nulls(numbers: Floats) -> pa.Array:

@@ -16,8 +16,31 @@ from sparsetd.data.open_steps import episodes_of_last_steps
 from sparsetd.data.renumbering import renumbered
 from sparsetd.data.transitions import Decisions, Transitions
 from sparsetd.data.views import Patched, RowView
-from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.periods import Period
+from sparsetd.readers.tables.step_spacing import Spacing
+
+
+@dataclass(frozen=True)
+class LastTimes:
+    """Each episode's last step, which is all that a log keeps of its times."""
+
+    times: Floats
+    steps: Indices
+    is_partial: Mask
+    """Whether it is a period that was not observed to its end, in an episode that goes on."""
+    spacing: Spacing | None
+
+    @property
+    def as_of(self) -> Floats:
+        """The time of each episode's last row, or the start of its last whole period."""
+        if self.spacing is None:
+            return self.times
+        return np.where(self.is_partial, self.spacing.shift(self.times, -1), self.times)
+
+    def at(self, episodes: Indices, steps: Indices) -> Floats:
+        """The times of these steps; NaN if the log is not evenly spaced."""
+        if self.spacing is None:
+            return np.full(len(steps), np.nan)
+        return self.spacing.shift(self.times[episodes], steps - self.steps[episodes])
 
 
 @dataclass(frozen=True)
@@ -29,8 +52,8 @@ class Roster:
     its own state. A log's last steps, which are no transitions, are added as such rows."""
     ids: pa.Array | None
     """As text; None if the dataset has none."""
-    times: Floats | None
-    """The time of the last row, or the start of the last whole period; None if none is stored."""
+    last_times: LastTimes | None
+    """None unless the dataset is a log that has times."""
     is_over: Mask
     is_open: Mask
     """Whether the last row has a reward, but does not show the state that followed."""
@@ -88,12 +111,14 @@ def _of_log(
 
     ranks = np.full(metadata[-1].episodes.total, -1)
     last_rows = []
+    last_steps = np.zeros(len(latest), int)
     batch_of_episode = np.searchsorted(offsets, latest, "right") - 1
     for index in np.unique(batch_of_episode).tolist():
         episodes = np.flatnonzero(batch_of_episode == index)
         picks = latest[episodes] - offsets[index]
         numbers, steps = episodes_of_last_steps(metadata, index, picks)
         ranks[numbers[numbers >= 0]] = episodes[numbers >= 0]
+        last_steps[episodes] = steps
         live = ~is_over[episodes]
         if live.any():
             last_rows.append(_last_rows(batches[index], picks[live], episodes[live], steps[live]))
@@ -104,8 +129,10 @@ def _of_log(
 
     times = None
     if "time" in reading.roles.values() or reading.options.get("time") in reading.roles:
+        if not reading.arriving:  # A terminal step is itself a transition, and follows none.
+            last_steps -= is_over & is_whole & (last_steps > 0)
         is_partial = (~is_whole | bool(reading.lost_last_steps)) & ~is_over
-        times = _before_partial_periods(of_latest("times"), is_partial, reading)
+        times = LastTimes(of_latest("times"), last_steps, is_partial, Spacing.of(reading))
     return Roster(batches, ids, times, is_over, is_open, is_pending=~is_over & ~is_open)
 
 
@@ -139,15 +166,6 @@ def _last_rows(
         episodes=replace(Episodes.loose(len(picks)), number=episodes, step=steps),
         decisions=Decisions(last.actions[picks], np.full(len(picks), -1, np.int32)),
     )
-
-
-def _before_partial_periods(times: Floats, is_partial: Mask, reading: Reading) -> Floats:
-    """The starts of periods, moved back by one where a period was not observed to its end."""
-    options = TableOptions.parse(**reading.options)
-    if not (options.period and options.resamples):
-        return times
-    period = Period.parse(options.period, reading.dated)
-    return np.where(is_partial, period.start(period.index(times, times) - 1, times), times)
 
 
 def _staying(batch: Transitions, rows: Indices) -> Transitions:

@@ -71,8 +71,8 @@ def test_the_figures_are_those_of_a_fit_on_the_earlier_file(timing):
 
 def test_settings_that_were_tuned_on_later_data_are_tuned_again():
     data = sparsetd.read_table(subscribers(150, price=3))
-    settings = sparsetd.fit(data, gamma=0.9).settings
-    assert run(data, settings | {"lambda": 1e9}) == run(data, {"gamma": 0.9})
+    asked = sparsetd.fit(data, gamma=0.9).function.profile.options
+    assert run(data, asked) == run(data, {"gamma": 0.9})
     assert run(data, {"gamma": 0.9, "lambda": 1e9}).rank_correlation is None
 
 

@@ -61,6 +61,7 @@ def test_the_value_after_a_month_is_that_of_the_next_months_row(model):
     log = customers(200, seed=1)
     steps = scores(model, log, "all")
     assert steps[["episode", "step"]].values.tolist() == log[["who", "month"]].values.tolist()
+    assert steps["time"].tolist() == log["month"].tolist()
     for month in 0, 4:
         expected = steps[steps["step"] == month + 1].set_index("episode")["value"]
         so_far = log[(log["month"] <= month) & log["who"].isin(expected.index)]
