@@ -60,8 +60,8 @@ def fit_actions(
     task = ControlTask.of(replace(data, problem=replace(problem, options=options)))
     training = TrainingSet(task, task.mdp)
     data = training.data
-    target = _contender(data, options.policy, models)
-    baseline = _contender(data, options.baseline, models)
+    target = contender_of(data, options.policy, models)
+    baseline = contender_of(data, options.baseline, models)
 
     # To learn, λ is chosen for the logged policy: a greedy one has already fitted the noise that
     # the folds should measure.
@@ -106,7 +106,7 @@ def _resolve_options(data: DecisionData) -> FitOptions:
     return options.model_copy(update=changes)
 
 
-def _contender(
+def contender_of(
     data: DecisionData, option: PolicyOptions | str | None, models: PolicyModels
 ) -> Contender:
     """The policy that an option describes; the logged one for "logged" and "optimal"."""

@@ -33,7 +33,7 @@ def target_policy(data: DecisionData, options: PolicyOptions, models: PolicyMode
     if options.columns is not None:
         return _stochastic_policy(data, options.columns)
     if options.model_id is not None:
-        actions = _recommended_actions(data, models[options.model_id])
+        actions = recommended_actions(data, models[options.model_id])
     elif options.column is not None:
         actions = _column_actions(data, options.column)
     else:
@@ -101,7 +101,7 @@ def _column_actions(data: DecisionData, name: str) -> Indices:
     return actions[inverse]
 
 
-def _recommended_actions(data: DecisionData, function: ValueFunction) -> Indices:
+def recommended_actions(data: DecisionData, function: ValueFunction) -> Indices:
     """The actions that another model recommends, among those that this dataset's masks allow.
 
     It is −1 in a state for which the model recommends nothing.

@@ -123,6 +123,25 @@ class SamplingError:
         n_clusters = min(self.n_clusters, other.n_clusters, len(influence))
         return self.of(influence, n_clusters, math.hypot(self.unpaired, other.unpaired))
 
+    def minus_independent(self, other: SamplingError) -> SamplingError:
+        """The error of a difference between estimates from different episodes.
+
+        Variances add up and third cumulants subtract. The degrees of freedom are Welch's (1947),
+        1/Σ(p²/dof), for p each estimate's share of the variance.
+        """
+        standard_error = math.hypot(self.standard_error, other.standard_error)
+        if not (self.standard_error and other.standard_error):
+            return SamplingError()
+        ours = self.standard_error / standard_error
+        theirs = other.standard_error / standard_error
+        return SamplingError(
+            unpaired=standard_error,
+            n_clusters=self.n_clusters + other.n_clusters,
+            standard_error=standard_error,
+            dof=1 / (ours**4 / self.dof + theirs**4 / other.dof),
+            skewness=self.skewness * ours**3 - other.skewness * theirs**3,
+        )
+
 
 @dataclass(frozen=True)
 class LinearizedEstimate:

@@ -49,11 +49,15 @@ class Evaluation:
 
 
 class Evaluator:
-    """Evaluates policies on some `rows`. Its features suit `policies`."""
+    """Evaluates policies on the rows and the features of a `measurer`."""
 
-    def __init__(self, data: DecisionData, policies: Sequence[Policy], rows: Indices) -> None:
+    def __init__(self, data: DecisionData, measurer: Measurer) -> None:
         self._data = data
-        self._measurer = Measurer(data, policies, rows)
+        self._measurer = measurer
+
+    def within(self, rows: Indices) -> Evaluator:
+        """With the same features, on other `rows`."""
+        return Evaluator(self._data, self._measurer.within(rows))
 
     def evaluate(self, policy: Policy, folds: Sequence[Fold] = ()) -> Evaluation:
         """The value of `policy`. If it was learned on these rows, `folds` take out the luck."""

@@ -10,7 +10,7 @@ from sparsetd.control.evaluation.fingerprint import begins_with, overlaps
 from sparsetd.inference.estimates import LinearizedEstimate, SamplingError
 from sparsetd.predict.provenance import HeldOutValue, Provenance
 
-_NOT_HELD_OUT = (
+NOT_HELD_OUT = (
     "That model was fitted to some of these very rows, which would flatter its policy. Measure it "
     'on other episodes, or fit policy "optimal" here, which holds some out.'
 )
@@ -29,9 +29,9 @@ def unseen_rows(data: DecisionData, provenance: Provenance | None) -> Indices | 
         is_same_problem = (provenance.gamma, provenance.n_imputed) == (data.gamma, data.n_imputed)
         if provenance.held_out and provenance.held_out.is_checked and is_same_problem:
             return from_record(provenance.held_out)
-        return LinearizedEstimate(reason=_NOT_HELD_OUT)
+        return LinearizedEstimate(reason=NOT_HELD_OUT)
     if overlaps(data, fingerprint, first_row=n_seen):
-        return LinearizedEstimate(reason=_NOT_HELD_OUT)
+        return LinearizedEstimate(reason=NOT_HELD_OUT)
     return _rows_after(data, n_seen) if n_seen else np.arange(data.n_rows)
 
 

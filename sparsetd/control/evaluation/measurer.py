@@ -32,15 +32,32 @@ SHARED = Specification(is_table=False, terms=Terms.LEAN)
 
 
 class Measurer:
-    """Measures policies on some `rows`. Its features suit `policies`."""
+    """Measures policies on some `rows`."""
 
-    def __init__(self, data: DecisionData, policies: Sequence[Policy], rows: Indices) -> None:
+    def __init__(
+        self,
+        data: DecisionData,
+        states: EvaluationStates,
+        propensities: Propensities,
+        rows: Indices,
+    ) -> None:
         self._data = data
         self.rows = rows
         self._initial = rows[data.is_initial[rows]]
-        self.states = EvaluationStates.of(data, policies)
-        self._propensities = Propensities.of(data, self.states, rows)
+        self.states = states
+        self._propensities = propensities
         self.logged = functools.cache(self._measure_logged)
+
+    @classmethod
+    def of(cls, data: DecisionData, policies: Sequence[Policy], rows: Indices) -> Measurer:
+        """With features that suit `policies`."""
+        states = EvaluationStates.of(data, policies)
+        return cls(data, states, Propensities.of(data, states, rows), rows)
+
+    def within(self, rows: Indices) -> Measurer:
+        """With the same features, and no new search for them, on other `rows`."""
+        propensities = Propensities.counted(self._data, self._propensities.leaves, rows)
+        return Measurer(self._data, self.states, propensities, rows)
 
     @functools.cached_property
     def table(self) -> Specification | None:

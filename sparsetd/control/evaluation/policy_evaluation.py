@@ -5,7 +5,7 @@ Kaplan–Meier weights where episodes are cut off. Any other goes to the off-pol
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,8 @@ from sparsetd._utils.arrays import Indices
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.evaluation.comparison import PolicyEstimates
 from sparsetd.control.evaluation.evaluator import Evaluation, Evaluator, Fold
-from sparsetd.control.evaluation.held_out import unseen_rows
+from sparsetd.control.evaluation.held_out import NOT_HELD_OUT, unseen_rows
+from sparsetd.control.evaluation.measurer import Measurer
 from sparsetd.control.policy import Policy
 from sparsetd.errors import FitError
 from sparsetd.estimation.problem import Problem
@@ -60,19 +61,46 @@ class PolicyEvaluation:
         self._policies = [side.policy for side in sides if side.policy]
         self._sources = {side: unseen_rows(data, side.provenance) for side in sides}
         self.of = functools.cache(self._evaluate)
-        self._rows: Indices = np.arange(data.n_rows)
+        self.rows: Indices = np.arange(data.n_rows)
+        """The rows on which all contenders are measured."""
         for source in self._sources.values():
             if isinstance(source, np.ndarray) and data.is_initial[source].any():
-                self._rows = min(self._rows, source, key=len)
+                self.rows = min(self.rows, source, key=len)
 
     def pair(self, policy: Contender, baseline: Contender) -> tuple[PolicyEstimates, ...]:
+        return self._pair(policy, baseline, self.of, self._on_policy)
+
+    def pair_within(
+        self, policy: Contender, baseline: Contender, rows: Indices, on_policy: LinearizedEstimate
+    ) -> tuple[PolicyEstimates, ...]:
+        """The `pair` for the episodes that have these `rows`, and this value as they were logged.
+
+        The features come from all episodes, and their weights from these alone.
+        """
+
+        def evaluate(side: Contender) -> Evaluation:
+            assert side.policy is not None
+            evaluator = self.evaluator.within(rows)
+            # A model's record of its own value holds for all episodes, and for no part of them.
+            is_seen = isinstance(self._sources[side], LinearizedEstimate)
+            if reason := side.reason or (NOT_HELD_OUT if is_seen else None):
+                return Evaluation(LinearizedEstimate(reason=reason), evaluator.logged())
+            return evaluator.evaluate(side.policy, side.folds)
+
+        return self._pair(policy, baseline, evaluate, lambda _: on_policy)
+
+    def _pair(
+        self,
+        policy: Contender,
+        baseline: Contender,
+        evaluate: Callable[[Contender], Evaluation],
+        on_policy: Callable[[LinearizedEstimate], LinearizedEstimate | None],
+    ) -> tuple[PolicyEstimates, ...]:
         sides = [policy] if baseline is policy else [policy, baseline]
-        evaluations = [None if side.is_logged(self._data) else self.of(side) for side in sides]
+        evaluations = [None if side.is_logged(self._data) else evaluate(side) for side in sides]
         logged = next((each.logged for each in evaluations if each), LinearizedEstimate())
         estimates = [
-            PolicyEstimates(each.value)
-            if each
-            else PolicyEstimates(logged, self._on_policy(logged))
+            PolicyEstimates(each.value) if each else PolicyEstimates(logged, on_policy(logged))
             for each in evaluations
         ]
         return estimates[0], estimates[-1]
@@ -107,7 +135,7 @@ class PolicyEvaluation:
 
     @functools.cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self._data, self._policies, self._rows)
+        return Evaluator(self._data, Measurer.of(self._data, self._policies, self.rows))
 
     def _on_policy(self, off_policy: LinearizedEstimate) -> LinearizedEstimate | None:
         """The logged policy's value from its returns; None if only `off_policy` can give it."""
@@ -116,9 +144,9 @@ class PolicyEvaluation:
         # State values count a state that is never left as 0, which would pass for a difference.
         is_never_left = (statistics.features.largest == 0) & statistics.arrivals
         is_comparable = is_complete or off_policy.estimate is None or not is_never_left.any()
-        if len(self._rows) == self._data.n_rows and is_comparable:
+        if len(self.rows) == self._data.n_rows and is_comparable:
             return self._state_value_estimate
-        first_rows = self._rows[self._data.is_initial[self._rows]]
+        first_rows = self.rows[self._data.is_initial[self.rows]]
         if len(first_rows) < MIN_GROUPS or not is_complete:
             return None if off_policy.estimate is not None else self.evaluator.logged()
         episodes = np.concatenate([batch.episodes.number for batch in self._problem.batches])

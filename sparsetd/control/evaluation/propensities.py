@@ -40,6 +40,12 @@ class Propensities:
         else:  # Sparse features are all but orthogonal, so their Gram matrix is left out.
             features = sp.hstack([states.local, sp.csr_array(states.features)], "csr")
             leaves = grow_tree(features, choices, lambda sums, _: sums).find(features)
+        return cls.counted(data, leaves, rows)
+
+    @classmethod
+    def counted(cls, data: DecisionData, leaves: Indices, rows: Indices) -> Propensities:
+        """The frequencies of the actions of `rows`, in the leaves of a tree that is given."""
+        n_rows = data.n_rows
         shape = int(leaves.max()) + 1, data.n_actions
         pairs = leaves[:n_rows] * data.n_actions + data.actions
         counts = dense(np.bincount(pairs[rows], minlength=shape[0] * shape[1])).reshape(shape)

@@ -1,0 +1,1 @@
+"""Questions about a fitted model that need its data again."""
