@@ -133,8 +133,8 @@ def segments(
 
 def _leak_reason(by: str) -> str:
     return (
-        f"Column {quoted(by)} gives away the future of its episode, so its segments would be sorted "
-        "by their outcome. If it was known from the start, fit with it among the features."
+        f"Column {quoted(by)} gives away the future of its episode, so its segments would be "
+        "sorted by their outcome. If it was known from the start, fit with it among the features."
     )
 
 

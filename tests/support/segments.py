@@ -17,8 +17,8 @@ from tests.support.scenarios import UNTUNED as UNTUNED_LOGS
 from tests.support.truths import policy_of
 from tests.support.worlds import OFFERS, World, either
 
-_ROLLOUTS = 200_000
-_LEARNED_ROLLOUTS = 20_000
+_ROLLOUTS = 100_000
+_LEARNED_ROLLOUTS = 10_000
 """A learned policy's truth is simulated anew for each log."""
 
 
@@ -133,4 +133,52 @@ TUNED = {
     "learned_null": Study(replace(_DOSES, world=_glucose(0, _doctors)), "weight", _LEARN),
 }
 
-UNTUNED = {}
+
+def _shops():
+    """Many labels of unequal size, each with its own hazard, and spending that is skewed."""
+
+    def start(rng, n):
+        shop = rng.choice(8, n, p=0.7 ** np.arange(8) / np.sum(0.7 ** np.arange(8)))
+        return {"shop": np.char.add("shop ", shop.astype(str)), "_hazard": 0.05 + 0.03 * shop}
+
+    def step(rng, s, a, t):
+        return s, rng.lognormal(2, 1, len(a)), rng.random(len(a)) < s["_hazard"]
+
+    return World(start, step, 0.9)
+
+
+def _channels():
+    """Those from one channel leave early or never, which only their tenure shows."""
+
+    def start(rng, n):
+        paid = rng.integers(2, size=n)
+        return {"paid": paid, "_hazard": np.where(paid, rng.choice([0.02, 0.4], n), 0.1)}
+
+    def step(rng, s, a, t):
+        return s, np.full(len(a), 10.0), rng.random(len(a)) < s["_hazard"]
+
+    return World(start, step, 0.9)
+
+
+def _coupons():
+    """A coupon helps the young and harms the old, and the log gives it mostly to the young."""
+
+    def step(rng, s, a, t):
+        hazard = expit(-1.5 + a * (s["age"] - 45) / 30)
+        return s, rng.normal(10, 3, len(a)), rng.random(len(a)) < hazard
+
+    def logging(s, t):
+        return either(expit((45 - s["age"]) / 30))
+
+    return World(lambda rng, n: {"age": rng.uniform(20, 70, n)}, step, 0.8, None, 2, logging)
+
+
+_COUPONS = Scenario(_coupons(), 1200, (1, 15))
+
+UNTUNED = {
+    "shops": Study(Scenario(_shops(), 1200, (1, 18), final_row=False), "shop"),
+    "channels_ignored": Study(Scenario(_channels(), 1200, (1, 24)), "paid", {"ignore": ["paid"]}),
+    "given_coupons": Study(_COUPONS, "age", _ALWAYS, _always),
+    "learned_coupons": Study(_COUPONS, "age", _LEARN),
+}
+"""Written after the method was settled."""

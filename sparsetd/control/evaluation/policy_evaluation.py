@@ -80,14 +80,21 @@ class PolicyEvaluation:
 
         def evaluate(side: Contender) -> Evaluation:
             assert side.policy is not None
-            evaluator = self.evaluator.within(rows)
-            # A model's record of its own value holds for all episodes, and for no part of them.
-            is_seen = isinstance(self._sources[side], LinearizedEstimate)
-            if reason := side.reason or (NOT_HELD_OUT if is_seen else None):
-                return Evaluation(LinearizedEstimate(reason=reason), evaluator.logged())
-            return evaluator.evaluate(side.policy, side.folds)
+            if reason := self._why_no_parts(side):
+                return Evaluation(LinearizedEstimate(reason=reason), LinearizedEstimate())
+            return self.evaluator.within(rows).evaluate(side.policy, side.folds)
 
         return self._pair(policy, baseline, evaluate, lambda _: on_policy)
+
+    def _why_no_parts(self, side: Contender) -> str | None:
+        """Why a side cannot be measured on any part of the episodes; None if it can.
+
+        The checks have less power on fewer rows, so where all rows fail, a part may pass by luck.
+        """
+        if isinstance(self._sources[side], LinearizedEstimate):
+            return NOT_HELD_OUT  # A model's record of its own value is for all episodes at once.
+        whole = self.of(side).value
+        return f"Over all episodes: {whole.reason}" if whole.estimate is None else None
 
     def _pair(
         self,
