@@ -14,7 +14,9 @@ _MAX_LABELS = 20
 """More rows than this are no longer read as a table. The rarer labels then share the last."""
 
 _MAX_NUMBERS = 12
-"""A number with so few values, such as a month or a rating, is taken value by value."""
+_MIN_REPEATS = 2
+"""A number with so few values, such as a month or a rating, is taken value by value if they recur
+so often on average."""
 
 _MAX_BANDS = 5
 _MIN_BAND_EPISODES = 30
@@ -46,7 +48,7 @@ class Segmentation:
         )
         if column.kind == "category":
             labels, of_distinct = _commonest([column.categories[int(x)] for x in distinct], counts)
-        elif len(distinct) > _MAX_NUMBERS:
+        elif len(distinct) > min(_MAX_NUMBERS, max(counts.sum() / _MIN_REPEATS, 2)):
             labels, of_distinct = _bands(distinct, counts)
         else:
             labels = [label(bool(x) if column.kind == "flag" else x) for x in distinct]

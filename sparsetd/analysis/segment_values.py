@@ -22,12 +22,17 @@ from sparsetd.control.target_policies import PolicyModels, recommended_actions
 from sparsetd.control.training_set import ControlTask, TrainingSet
 from sparsetd.estimation.fixed_point import given_hyperparameters
 from sparsetd.estimation.problem import Problem
-from sparsetd.inference.estimates import LinearizedEstimate
+from sparsetd.inference.estimates import LinearizedEstimate, ValueEstimate
 from sparsetd.inference.policy_value import PolicyValue
 from sparsetd.predict.value_function import ValueFunction
 
 _MIN_AGREEMENT = 0.99
 """A policy that is learned again is the model's own if they agree in this share of the rows."""
+
+_MIN_LOGGED_EPISODES = 10
+_MIN_OFF_POLICY_EPISODES = 30
+"""An interval takes so many episodes. On 5 of them those of the logged policy held in about 85% of
+draws, and on 20 so did those of another policy, which can use only some of the rows."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,21 @@ class SegmentValue:
     reported: PolicyValue
     linearized: LinearizedEstimate
     """The same value with the terms of its error, for differences."""
+
+    def requiring(self, n_needed: int, is_member: Mask) -> SegmentValue:
+        """This value, without its intervals unless the segment has `n_needed` episodes."""
+        if np.count_nonzero(is_member) >= n_needed:
+            return self
+        reason = f"It takes {n_needed} episodes to tell how they vary, and this segment has fewer."
+
+        def bare[Value: ValueEstimate](value: Value) -> Value:
+            return replace(value, interval=None, standard_error=None, reason=value.reason or reason)
+
+        value = self.reported
+        baseline = value.baseline and bare(value.baseline)
+        difference = value.difference and bare(value.difference)
+        reported = replace(bare(value), baseline=baseline, difference=difference)
+        return SegmentValue(reported, replace(self.linearized, reason=reported.reason))
 
 
 class Valuer(Protocol):
@@ -89,7 +109,8 @@ class _LoggedValuer:
 
     def within(self, is_member: Mask) -> SegmentValue:
         value = logged_value_within(self.problem, self.weights, is_member)
-        return SegmentValue(PolicyValue.of(self.problem, value), value)
+        found = SegmentValue(PolicyValue.of(self.problem, value), value)
+        return found.requiring(_MIN_LOGGED_EPISODES, is_member)
 
 
 @dataclass(frozen=True)
@@ -115,7 +136,8 @@ class _PolicyValuer:
         rows = np.flatnonzero(is_member[self.episode_of_row])
         ours, theirs = self.evaluation.pair_within(self.policy, self.baseline, rows, logged)
         reported = compare(self.problem, ours, theirs)
-        return SegmentValue(reported, _as_reported(ours, reported))
+        found = SegmentValue(reported, _as_reported(ours, reported))
+        return found.requiring(_MIN_OFF_POLICY_EPISODES, is_member)
 
 
 def _as_reported(estimates: PolicyEstimates, reported: PolicyValue) -> LinearizedEstimate:

@@ -143,9 +143,20 @@ def test_hundreds_of_labels_leave_the_commonest_and_the_rest(complete):
     assert [(each.label, each.versus) for each in found.differences] == [(rest.label, first.label)]
 
 
+def test_a_handful_of_episodes_have_an_estimate_but_no_interval(complete):
+    log = complete.assign(few=complete["episode"] < 7)
+    found = segments_of(fit(log, ignore=["few"]), "few")
+    few = found.segments[1]
+    assert few.estimate == pytest.approx(log[log["few"]].eval("reward * 0.95**time").sum() / 7)
+    assert few.interval is None
+    assert "10 episodes" in few.reason
+    assert not found.differences
+
+
 @pytest.mark.parametrize(
     ("values", "labels"),
     [
+        (np.arange(10.0), ["under 5", "5 or more"]),
         (np.arange(100.0), ["under 33", "33 to under 67", "67 or more"]),
         (np.append(np.zeros(900), np.linspace(0.013, 9, 100)), ["0", "0.01 or more"]),
         (1e9 + np.arange(60.0), ["under 1000000030", "1000000030 or more"]),
