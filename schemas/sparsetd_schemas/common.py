@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from sparsetd.data.labels import MAX_LABEL_LENGTH
 
+MAX_WAIT_SECONDS = 3600
+
 # Stopping at the first bad entry keeps a million wrong numbers from making a million errors.
 Numbers = Annotated[list[StrictFloat], Field(fail_fast=True)]
 Rows = Annotated[list[Numbers], Field(fail_fast=True)]

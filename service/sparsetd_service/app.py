@@ -7,10 +7,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from sparsetd_service.context import Context
+from sparsetd_service.http.names import ModelNames
 from sparsetd_service.http.openapi import complete_schema
 from sparsetd_service.http.problems import PROBLEM_RESPONSES, add_error_handlers
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.routes import (
+    analyses,
     datasets,
     health,
     list_pages,
@@ -42,8 +44,9 @@ def create_app(settings: Settings, store: Store, metrics: Metrics) -> FastAPI:
         responses=PROBLEM_RESPONSES,
     )
     # Routes are tried in order, and value queries are the ones that must be quick.
-    for module in (values, datasets, models, queries, health, list_pages, model_pages):
+    for module in (values, datasets, models, queries, analyses, health, list_pages, model_pages):
         app.include_router(module.router)
+    app.add_middleware(ModelNames)
     add_error_handlers(app)
     complete_schema(app, requires_key=settings.api_key is not None)
     return app

@@ -1,16 +1,20 @@
 """The parts of a running server that routes use."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
 
-from sparsetd_service.jobs.calibrations import Calibrations
+from sparsetd_service.jobs.analyses.calibration import Calibrations
+from sparsetd_service.jobs.analyses.results import Results
+from sparsetd_service.jobs.analyses.runner import AnalysisRunner
+from sparsetd_service.jobs.analyses.scorings import Scorings
 from sparsetd_service.jobs.fits import FitRunner
 from sparsetd_service.jobs.pool import WorkerPool
 from sparsetd_service.jobs.replicas import Replica
 from sparsetd_service.jobs.uploads import Uploads
-from sparsetd_service.model_cache import FunctionCache
+from sparsetd_service.model_cache import FunctionCache, NameCache
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
 from sparsetd_storage.store import Store
@@ -27,14 +31,35 @@ class Context:
         self.metrics = metrics
         self._pool = WorkerPool(settings.max_fit_memory)
         self.uploads = Uploads(store, self._pool, settings)
-        self.fits = FitRunner(store, self._pool, settings, metrics)
-        self.calibrations = Calibrations(store, self._pool, settings)
         self.functions = FunctionCache(store.models)
+        self.names = NameCache(store.models, self.functions)
+        self.fits = FitRunner(store, self._pool, settings, metrics, self.names)
+        self._analysis_runner = AnalysisRunner(store, self._pool, settings)
+        self.results = Results(store, self._analysis_runner)
+        self.scorings = Scorings(store, self._analysis_runner, settings)
+        self.calibrations = Calibrations(self.results)
         self.large_query_slots = asyncio.Semaphore(settings.workers)
         """Limits how many large bodies of value queries are in memory at once."""
-        self._replica = Replica(store, self.fits, self.functions) if store.database.shared else None
+        followers = (
+            self.names.drop_outdated,
+            self.functions.drop_outdated,
+            self.stop_unwanted_work,
+        )
+        self._replica = Replica(store, self.fits, followers) if store.database.shared else None
+
+    def stop_unwanted_work(self) -> None:
+        """After a cancellation or a deletion, stop its analyses and remove its scored files."""
+        self._analysis_runner.stop_unwanted()
+        self.scorings.drop_deleted()
+
+    def drain(self, must_stop_now: Callable[[], bool]) -> None:
+        """Stop the analyses, and give the running fits time to finish. This does not block."""
+        self._analysis_runner.drain()
+        self.fits.drain(must_stop_now)
 
     def close(self) -> None:
+        self._analysis_runner.close()
+        self.scorings.close()
         self.fits.close()
         if self._replica:
             self._replica.close()

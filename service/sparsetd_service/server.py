@@ -46,7 +46,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         logs.event("draining")
-        self._app.state.context.fits.drain(must_stop_now=lambda: self.force_exit)
+        self._app.state.context.drain(must_stop_now=lambda: self.force_exit)
         await super().shutdown(sockets)
 
 

@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     max_features: int = Field(MAX_FEATURES, ge=1, le=MAX_FEATURES)
     max_query_size: ByteSize = ByteSize(256 << 20)
     max_query_rows: int = Field(5_000_000, ge=1)
+    max_scoring_cache_size: ByteSize = ByteSize(2 << 30)
     max_queued_fits: int = Field(1000, ge=1)
     max_fit_seconds: float = Field(6 * 3600, gt=0)
     max_fit_memory: ByteSize = Field(

@@ -7,7 +7,10 @@ class NotFoundError(LookupError):
     """No dataset or model has this id."""
 
     def __init__(self, kind: str, identifier: str) -> None:
-        super().__init__(f"No {kind} has the id {identifier[:80]!r}; GET /{kind}s lists them.")
+        by_name = ", and none of that name has succeeded" if kind == "model" else ""
+        super().__init__(
+            f"No {kind} has the id {identifier[:80]!r}{by_name}; GET /{kind}s lists them."
+        )
 
 
 class ConflictError(RuntimeError):
@@ -32,7 +35,7 @@ class DiskFullError(RuntimeError):
 
 
 class QueueFullError(RuntimeError):
-    """No more fits are accepted for now."""
+    """No more fits, or no more analyses, are accepted for now."""
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
+from sparsetd_storage.db.analyses import Analyses
 from sparsetd_storage.db.datasets import Datasets
 from sparsetd_storage.db.keys import Keys
 from sparsetd_storage.db.models import Models
@@ -39,12 +40,13 @@ class Store:
     ) -> None:
         folder = folder.expanduser().resolve()
         self.incoming = folder / "arrays" / "incoming"
-        """Where uploads wait to be checked."""
+        """Where uploads wait to be checked, and scorings to be sent."""
         self.arrays = _array_store(folder / "arrays", array_url)
         self.database = Postgres(database_url) if database_url else Sqlite(folder / DATABASE_FILE)
         self.datasets = Datasets(self.database)
         self.models = Models(self.database)
         self.queue = Queue(self.database)
+        self.analyses = Analyses(self.database)
         self.keys = Keys(self.database)
         with ExitStack() as resources:
             try:
@@ -123,6 +125,7 @@ class Store:
         # In a shared database a running fit may be another server's, so only its lease can tell.
         if not self.database.shared:
             self.queue.recover()
+            self.analyses.remove_unfinished()
 
     def _refuse_to_hide_local_data(self, folder: Path, external_arrays: bool) -> None:
         if self.database.shared and (folder / DATABASE_FILE).exists():

@@ -13,6 +13,7 @@ from sqlalchemy import text, update
 import sparsetd
 from sparsetd.data.layout import Layout
 from sparsetd.readers.arrays import checked_transitions
+from sparsetd_storage.db.analyses import MAX_KEPT_PER_KIND, Question
 from sparsetd_storage.db.datasets import new_dataset_id
 from sparsetd_storage.db.queue import MAX_INTERRUPTIONS
 from sparsetd_storage.db.tables import metadata, models
@@ -158,3 +159,34 @@ def test_a_batch_numbered_after_a_stale_dataset_is_refused(store):
     with pytest.raises(ConflictError):
         store.datasets.append(dataset, Layout(), batch)
     assert store.datasets.get(dataset.id).n_batches == 2
+
+
+def add_model(store, name=None):
+    model_id = store.queue.add(add_dataset(store).id, {}, name=name)
+    return model_id, store.queue.claim()
+
+
+def test_a_slow_old_fit_does_not_take_the_name_from_a_newer_one(store):
+    model = sparsetd.fit(**ARRAYS, gamma=0.9, method="lstd")
+    (_, old), (new_id, new) = (add_model(store, "ltv") for _ in range(2))
+    assert store.models.newest_ids(["ltv"]) == {}
+    for claim in new, old:
+        store.queue.succeed(claim, model)
+    assert store.models.newest_ids(["ltv", "other"]) == {"ltv": new_id}
+
+
+def test_a_model_keeps_its_newest_analyses_of_each_kind(store):
+    model_id, claim = add_model(store)
+    store.queue.succeed(claim, sparsetd.fit(**ARRAYS, gamma=0.9, method="lstd"))
+
+    def record(kind, key, status):
+        question = Question(model_id, claim.dataset.id, kind, {}, str(key))
+        analysis, _ = store.analyses.add(question, max_queued=1, share=True)
+        store.analyses.finish(analysis.id, question, status=status)
+        return question
+
+    calibration = record("calibration", 0, "succeeded")
+    backtests = [record("backtest", key, "succeeded") for key in range(MAX_KEPT_PER_KIND + 2)]
+    record("backtest", "bad", "refused")
+    assert store.analyses.find(calibration)
+    assert list(filter(store.analyses.find, backtests)) == backtests[2:]

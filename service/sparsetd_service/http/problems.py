@@ -76,10 +76,10 @@ def problem_response(
 def add_error_handlers(app: FastAPI) -> None:
     """Answer every exception with a problem or, under /ui/, an expected one with a page."""
     for error_type in (*_STATUS_BY_ERROR, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(error_type, _error_response)
+        app.add_exception_handler(error_type, error_response)
 
 
-async def _error_response(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     if is_disk_full(error):
         error = DiskFullError()
     status = _STATUS_BY_ERROR.get(type(error))

@@ -7,13 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from sparsetd import FitError, FitOptions, InputError, Model
+from sparsetd import FitOptions, InputError, Model
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
+from sparsetd.options.policy import PolicyOptions
+from sparsetd_service.jobs.failures import explain_fit_failure
 from sparsetd_service.jobs.pool import TimeLimitError, Worker, WorkerDiedError, WorkerPool
 from sparsetd_service.jobs.tasks import DatasetFiles, run_fit
 from sparsetd_service.jobs.waiting import Waiters
+from sparsetd_service.model_cache import NameCache
 from sparsetd_service.monitoring import logs
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
@@ -21,14 +24,12 @@ from sparsetd_storage.db.keys import RequestKey
 from sparsetd_storage.db.queue import Claim
 from sparsetd_storage.errors import (
     ConflictError,
-    DamagedError,
     DiskFullError,
     NotFoundError,
     StoreError,
 )
 from sparsetd_storage.store import Store
 
-DISK_FULL_MESSAGE = str(DiskFullError())
 _QUEUE_RETRY_SECONDS = 1.0
 _STORE_OUTAGE_SECONDS = 10.0
 """The pause before a fit that lost its store is queued again, so that one outage counts once."""
@@ -47,13 +48,14 @@ class FitRunner:
     """Threads that each claim a fit from the queue, run it in a worker, and store the outcome."""
 
     def __init__(
-        self, store: Store, pool: WorkerPool, settings: Settings, metrics: Metrics
+        self, store: Store, pool: WorkerPool, settings: Settings, metrics: Metrics, names: NameCache
     ) -> None:
         self._store = store
         self._pool = pool
         self._settings = settings
         self._metrics = metrics
-        self.waiters = Waiters(store.models)
+        self._names = names
+        self.waiters = Waiters(store.models, names)
         self._running: dict[str, _RunningFit] = {}
         self._running_lock = threading.Lock()
         self._draining = threading.Event()
@@ -66,15 +68,18 @@ class FitRunner:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, dataset_id: str, options: FitOptions, key: RequestKey | None) -> str:
+    def submit(
+        self, dataset_id: str, options: FitOptions, key: RequestKey | None, name: str | None
+    ) -> str:
         """Check a fit against its dataset, queue it, and return its model's id.
 
-        The fit sees only the batches that are present now.
+        The fit sees only the batches that are present now, and the models that names stand for now.
         """
         existing_id = self._store.keys.resource_id(key)
         if existing_id:
             return existing_id
         dataset = self._store.datasets.get(dataset_id)
+        options = self._pin_policy_models(options)
         batches = dataset.batches[: count_batches(options, dataset.n_batches)]
 
         # These are called for their errors, so that a hopeless fit is refused and not queued.
@@ -87,7 +92,7 @@ class FitRunner:
         fit_settings = options.model_dump(include=set(FitOptions.model_fields))
         fit_settings["n_batches"] = len(batches)
         model_id = self._store.queue.add(
-            dataset_id, fit_settings, key, max_queued=self._settings.max_queued_fits
+            dataset_id, fit_settings, key, max_queued=self._settings.max_queued_fits, name=name
         )
         logs.event("fit queued", model_id=model_id, dataset_id=dataset.id)
         self._wakeups.release()
@@ -185,11 +190,13 @@ class FitRunner:
                 queue.recover(claim)
             return "interrupted"
         except Exception as error:
-            reason = _explain_failure(error, self._settings)
+            reason = explain_fit_failure(error, self._settings)
             if reason is None:
                 logs.failure(f"fit of {claim.model_id} met an error", error)
                 reason = "The fit met an internal error; the server's log has the place."
         else:
+            if claim.name:
+                self._names.forget(claim.name)
             return "succeeded"
         queue.fail(claim, reason)
         return "failed"
@@ -197,9 +204,7 @@ class FitRunner:
     def _fit_in_worker(self, claim: Claim) -> Model:
         queue = self._store.queue
         dataset = claim.dataset
-        files = DatasetFiles(
-            store=self._store.arrays, id=dataset.id, files=dataset.files, layout=dataset.layout
-        )
+        files = DatasetFiles.of(self._store.arrays, dataset)
         policy_models = self._load_policy_models(FitOptions.parse(**claim.settings))
 
         def report_progress(fraction: float) -> None:
@@ -230,6 +235,16 @@ class FitRunner:
             self._store.arrays.drop_partial_caches(dataset.id)
             raise
 
+    def _pin_policy_models(self, options: FitOptions) -> FitOptions:
+        """The options with ids in place of the names of models in `policy` and `baseline`."""
+        pinned = {}
+        for field, policy in ("policy", options.policy), ("baseline", options.baseline):
+            if isinstance(policy, PolicyOptions) and policy.model_id:
+                model_id = self._store.models.newest_ids([policy.model_id]).get(policy.model_id)
+                if model_id:
+                    pinned[field] = PolicyOptions(model_id=model_id)
+        return options.model_copy(update=pinned)
+
     def _load_policy_models(self, options: FitOptions) -> PolicyModels:
         """The value functions of the models that `policy` and `baseline` name, by id."""
         model_ids = {
@@ -239,22 +254,3 @@ class FitRunner:
             return {model_id: self._store.models.function(model_id) for model_id in model_ids}
         except (NotFoundError, ConflictError) as error:
             raise InputError(f"model_id: {error}") from None
-
-
-def _explain_failure(error: Exception, settings: Settings) -> str | None:
-    """The user's message for an error that ended a fit, or None if the error is a bug."""
-    if isinstance(error, FitError | InputError | DamagedError):
-        return str(error)
-    if isinstance(error, DiskFullError):
-        return DISK_FULL_MESSAGE
-    if isinstance(error, MemoryError):
-        return (
-            f"The fit needs more than {settings.max_fit_memory.human_readable()} of memory; "
-            "use fewer features or a larger lambda, or raise SPARSETD_MAX_FIT_MEMORY."
-        )
-    if isinstance(error, TimeLimitError):
-        return (
-            f"The fit took more than {settings.max_fit_seconds:g} seconds; give lambda, use "
-            "fewer features, or raise SPARSETD_MAX_FIT_SECONDS."
-        )
-    return None

@@ -16,7 +16,6 @@ from sparsetd.errors import TooLargeError
 from sparsetd.estimation.preparation import prepare
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.fit import fit_problem
-from sparsetd.inference.calibration import Calibration, calibrate
 from sparsetd.readers.arrays import read_arrays
 from sparsetd.readers.formats import CSV, NPZ, Format
 from sparsetd.readers.tables.options import TableOptions
@@ -29,6 +28,7 @@ from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.readers.json import read_json
 from sparsetd_service.readers.npz import read_npz
 from sparsetd_service.settings import Settings
+from sparsetd_storage.db.datasets import DatasetRecord
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.arrays import ArrayStore, StoredBatch
 
@@ -49,6 +49,10 @@ class DatasetFiles:
     files: dict[str, str]
     """The digest of each batch file by its name, in the order of the batches."""
     layout: Layout
+
+    @classmethod
+    def of(cls, store: ArrayStore, dataset: DatasetRecord) -> DatasetFiles:
+        return cls(store=store, id=dataset.id, files=dataset.files, layout=dataset.layout)
 
     def open(self, cluster: Cluster | None = None) -> Data:
         return Data(self.store.batches(self.id, self.files, cluster), self.layout)
@@ -116,16 +120,9 @@ def run_fit(
 
     scheduler = settings.dask_scheduler if len(dataset.files) > 1 else None
     with connect_to_cluster(scheduler) as cluster:
-        problem = _prepare_problem(dataset, fit_settings, report_preparing, cluster)
+        problem = prepare_problem(dataset, fit_settings, report_preparing, cluster)
         _require_feature_limit("The fit has", len(problem.names), settings.max_features)
         return fit_problem(problem, report_solving, policy_models)
-
-
-def run_calibration(
-    dataset: DatasetFiles, fit_settings: dict[str, Any], progress: Progress
-) -> Calibration:
-    """Compare held-out predictions at a model's settings with the returns that followed."""
-    return calibrate(_prepare_problem(dataset, fit_settings, progress))
 
 
 def _read_array_body(
@@ -151,12 +148,13 @@ def _refuse_table_options(options: dict[str, Any], file_format: Format) -> None:
             )
 
 
-def _prepare_problem(
+def prepare_problem(
     dataset: DatasetFiles,
     fit_settings: dict[str, Any],
     progress: Progress,
     cluster: Cluster | None = None,
 ) -> Problem:
+    """The problem of a fit with these settings, on the batches that they count."""
     options = FitOptions.parse(**fit_settings)
     cache = dataset.store.cache(dataset.id)
     # Cached statistics would hide a damaged file. A cluster's data is too large to check here.

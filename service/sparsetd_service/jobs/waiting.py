@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from starlette.concurrency import run_in_threadpool
 
+from sparsetd_service.model_cache import NameCache
 from sparsetd_storage.db.models import ModelRecord, Models
 from sparsetd_storage.db.tables import UNFINISHED
 
@@ -13,7 +14,8 @@ from sparsetd_storage.db.tables import UNFINISHED
 class Waiters:
     """Lets requests sleep on the event loop until a model changes, without polling the database."""
 
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, names: NameCache) -> None:
+        self._names = names
         self._models = models
         self._loop = asyncio.get_running_loop()
         self._events: dict[str, set[asyncio.Event]] = defaultdict(set)
@@ -28,6 +30,9 @@ class Waiters:
         try:
             while True:
                 record = await run_in_threadpool(self._models.get, model_id)
+                if record.name and record.status == "succeeded":
+                    # Whoever is told of a success must not get an older model for the name.
+                    self._names.forget(record.name, unless_id=record.id)
                 if record.status not in self._statuses_to_wait_in or self._loop.time() >= deadline:
                     return record
                 with contextlib.suppress(TimeoutError):

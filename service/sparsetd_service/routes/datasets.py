@@ -71,6 +71,7 @@ def read_dataset(dataset_id: str, service: Service) -> Dataset:
 async def delete_dataset(dataset_id: str, service: Service) -> None:
     """Remove a dataset and its files. Its models remain."""
     await service.uploads.delete(dataset_id)
+    await run_in_threadpool(service.stop_unwanted_work)
 
 
 def describe_dataset(record: DatasetRecord) -> Dataset:

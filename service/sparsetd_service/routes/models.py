@@ -5,14 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from sparsetd import InputError
 from sparsetd.readers.formats import JSON
 from sparsetd_schemas.common import Page
 from sparsetd_schemas.models import FitQuery, FitRequest, Model, ModelsQuery, WaitQuery
-from sparsetd_service.context import Service
+from sparsetd_schemas.names import is_model_name
+from sparsetd_service.context import Context, Service
 from sparsetd_service.http.bodies import read_body, request_key, require_media_type
 from sparsetd_service.http.openapi import documented_body
 from sparsetd_service.http.problems import problem_response
-from sparsetd_service.jobs.fits import DISK_FULL_MESSAGE
+from sparsetd_service.jobs.failures import DISK_FULL_MESSAGE
 from sparsetd_service.readers.json import read_json
 
 router = APIRouter(tags=["models"])
@@ -34,7 +36,9 @@ async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Se
     body = await read_body(request, _MAX_FIT_BODY_BYTES, "transitions belong in POST /datasets")
     options = read_json(body, FitRequest, service.settings.max_json_depth)
     key = request_key(request, body)
-    model_id = await run_in_threadpool(service.fits.submit, options.dataset_id, options, key)
+    model_id = await run_in_threadpool(
+        service.fits.submit, options.dataset_id, options, key, options.name
+    )
     record = await service.fits.waiters.wait(model_id, query.wait)
     headers = {"Location": f"/models/{model_id}"}
     if record.error:
@@ -53,7 +57,7 @@ async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Se
 
 @router.get("/models")
 def list_models(query: Annotated[ModelsQuery, Query()], service: Service) -> Page[Model]:
-    page = service.store.models.page(query.limit, query.cursor, query.dataset_id)
+    page = service.store.models.page(query.limit, query.cursor, query.dataset_id, query.name)
     return Page[Model].model_validate(page)
 
 
@@ -67,6 +71,8 @@ async def read_model(
 
 @router.post("/models/{model_id}/cancel")
 def cancel_fit(model_id: str, service: Service) -> Model:
+    """Cancel a fit that is queued or running. This takes an id, and no name."""
+    _refuse_name(model_id, service)
     record = service.store.queue.cancel(model_id)
     service.fits.abandon(model_id)
     return Model.model_validate(record)
@@ -74,7 +80,21 @@ def cancel_fit(model_id: str, service: Service) -> Model:
 
 @router.delete("/models/{model_id}", status_code=204)
 async def delete_model(model_id: str, service: Service) -> None:
-    """Remove a model, stopping its fit if that is still going."""
+    """Remove a model, stopping its fit and its analyses. This takes an id, and no name."""
+    await run_in_threadpool(_refuse_name, model_id, service)
     await run_in_threadpool(service.store.models.delete, model_id)
     service.functions.forget(model_id)
     service.fits.abandon(model_id)
+    await run_in_threadpool(service.stop_unwanted_work)
+
+
+def _refuse_name(id_or_name: str, service: Context) -> None:
+    """Raise `InputError` for a name, which a repeated request would take for another model."""
+    if not is_model_name(id_or_name):
+        return
+    newest = service.store.models.page(limit=1, name=id_or_name).items
+    if newest:
+        raise InputError(
+            "Deleting and cancelling take a model's id, since a name moves from one model to "
+            f"another. The last fit of this name is {newest[0].id}; GET /models?name= lists all."
+        )

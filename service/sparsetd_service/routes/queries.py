@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from sparsetd import Predictor
-from sparsetd.inference.calibration import Calibration
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.formats import CSV, NPZ
 from sparsetd_schemas.queries import (
@@ -70,12 +69,6 @@ def download_features(model_id: str, service: Service) -> Response:
         headers=attachment_header(f"{model_id}-features.csv"),
         media_type=CSV,
     )
-
-
-@router.get("/calibration", response_model=Calibration)
-async def read_calibration(model_id: str, service: Service) -> Response:
-    """Predicted values beside the returns that followed, on held-out episodes."""
-    return json_response(await service.calibrations.get(model_id))
 
 
 @router.get("/actions")

@@ -14,7 +14,7 @@ from sparsetd.data.layout import Layout
 from sparsetd_storage.db.database import Database, Page
 from sparsetd_storage.db.keys import RequestKey, record_key
 from sparsetd_storage.db.results import diagnostics_json
-from sparsetd_storage.db.tables import UNFINISHED, batches, datasets, models
+from sparsetd_storage.db.tables import UNFINISHED, analyses, batches, datasets, models
 from sparsetd_storage.db.upgrades import with_lost_steps
 from sparsetd_storage.errors import ConflictError, NotFoundError
 from sparsetd_storage.files.arrays import StoredBatch
@@ -121,6 +121,11 @@ class Datasets:
         with self._database.read() as connection:
             return read_dataset(connection, dataset_id)
 
+    def exists(self, dataset_id: str) -> bool:
+        query = select(datasets.c.id).where(datasets.c.id == dataset_id)
+        with self._database.read() as connection:
+            return connection.scalar(query) is not None
+
     def summary(self, dataset_id: str) -> DatasetSummary:
         with self._database.read() as connection:
             row = connection.execute(_SELECT_SUMMARIES.where(datasets.c.id == dataset_id)).first()
@@ -134,9 +139,14 @@ class Datasets:
         return Page(summaries, page.next_cursor)
 
     def delete(self, dataset_id: str) -> None:
-        """Delete a dataset's rows, unless a fit still needs it."""
+        """Delete a dataset's rows and cancel the analyses that read it, unless a fit needs it."""
         unfinished_fits = select(models.c.id).where(
             models.c.dataset_id == dataset_id, models.c.status.in_(UNFINISHED)
+        )
+        its_models = select(models.c.id).where(models.c.dataset_id == dataset_id)
+        unfinished_analyses = update(analyses).where(
+            analyses.c.status.in_(UNFINISHED),
+            (analyses.c.dataset_id == dataset_id) | analyses.c.model_id.in_(its_models),
         )
         with self._database.write(use_reserve=True) as connection:
             model_id = connection.scalar(unfinished_fits.limit(1))
@@ -148,6 +158,7 @@ class Datasets:
             deleted = connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             if not deleted.rowcount:
                 raise NotFoundError("dataset", dataset_id)
+            connection.execute(unfinished_analyses.values(status="cancelled"))
 
     def files(self, dataset_id: str | None = None) -> defaultdict[str, set[str]]:
         """The names of the recorded batch files by dataset, for all datasets or for one.

@@ -29,6 +29,7 @@ MAX_INTERRUPTIONS = 3
 """A fit that is interrupted this often is probably the cause, and fails."""
 LEASE_SECONDS = 10
 """How long after its last renewal a running fit is taken to have lost its server."""
+RENEWAL_SECONDS = LEASE_SECONDS / 5
 
 _SELECT_OLDEST_QUEUED = (
     select(models.c.id).where(models.c.status == "queued").order_by(models.c.sequence).limit(1)
@@ -37,7 +38,7 @@ _CLAIM_OLDEST = (
     update(models)
     .where(models.c.id == _SELECT_OLDEST_QUEUED.scalar_subquery())
     .values(status="running", attempt=models.c.attempt + 1)
-    .returning(models.c.id, models.c.attempt, models.c.settings, models.c.dataset_id)
+    .returning(models.c.id, models.c.attempt, models.c.settings, models.c.dataset_id, models.c.name)
 )
 _COUNT_UNFINISHED = (
     select(models.c.status, func.count())
@@ -59,6 +60,7 @@ class Claim:
     attempt: int
     settings: dict[str, Any]
     dataset: DatasetRecord
+    name: str | None
 
 
 class Queue:
@@ -76,11 +78,13 @@ class Queue:
         settings: dict[str, Any],
         key: RequestKey | None = None,
         max_queued: float = math.inf,
+        name: str | None = None,
     ) -> str:
         """Queue a fit and return its model's id. A retry gets the id of the first request."""
         model_id = f"m_{secrets.token_hex(10)}"
         row = {
             "id": model_id,
+            "name": name,
             "dataset_id": dataset_id,
             "settings": settings,
             "status": "queued",
@@ -100,8 +104,9 @@ class Queue:
                     "raise SPARSETD_MAX_QUEUED_FITS."
                 )
             record_key(connection, key, model_id)
-            read_dataset(connection, dataset_id)  # It may have been deleted since it was checked.
-            connection.execute(insert(models), row)
+            # This also raises if the dataset has been deleted since it was checked.
+            dataset = read_dataset(connection, dataset_id)
+            connection.execute(insert(models), row | {"dataset_name": dataset.name})
         return model_id
 
     def counts(self) -> dict[str, int]:
@@ -120,6 +125,7 @@ class Queue:
                 attempt=row.attempt,
                 settings=row.settings,
                 dataset=read_dataset(connection, row.dataset_id),
+                name=row.name,
             )
 
     def is_current(self, claim: Claim) -> bool:

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 
 UNFINISHED = ("queued", "running")
-"""The values of `models.status` that can still change."""
+"""The values of `models.status` and `analyses.status` that can still change."""
 
 metadata = MetaData(
     naming_convention={
@@ -92,10 +92,38 @@ models = Table(
     Column("kkt_residual", Double),
     Column("policy_value", JSON(none_as_null=True)),
     Column("diagnostics", JSON, nullable=False),
-    Column("calibration", JSON(none_as_null=True)),
     # Until when a running fit is known to have a live server, by the database's clock.
     Column("lease", Double),
+    Column("name", Text, index=True),
+    # A copy, since a model outlives its dataset.
+    Column("dataset_name", Text),
+    # Raised when arrays are added, so that other servers drop their cached value function.
+    Column("revision", Integer, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
+)
+
+analyses = Table(
+    "analyses",
+    metadata,
+    Column("id", String(40), primary_key=True),
+    Column(
+        "model_id",
+        String(40),
+        ForeignKey("models.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    # No foreign key: a result outlives its dataset.
+    Column("dataset_id", String(40), nullable=False),
+    Column("kind", String(32), nullable=False),
+    Column("parameters", JSON, nullable=False),
+    Column("key", Text),
+    Column("status", String(16), nullable=False, index=True),
+    Column("progress", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("result", JSON(none_as_null=True)),
+    Column("error", Text),
+    Column("lease", Double),
 )
 
 model_arrays = Table(

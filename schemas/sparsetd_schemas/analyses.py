@@ -1,0 +1,46 @@
+"""Analyses of a model, which run as jobs."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sparsetd_schemas.common import MAX_WAIT_SECONDS, Request, Response
+
+
+class AnalysisQuery(Request):
+    """How to ask for an analysis. The fields that a subclass adds are its parameters."""
+
+    wait: float | None = Field(
+        None,
+        ge=0,
+        le=MAX_WAIT_SECONDS,
+        description="Seconds after which to answer 202 while it goes on. By default, no limit.",
+    )
+    retry: bool = Field(False, description="Run it again if it failed before.")
+
+    def parameters(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(AnalysisQuery.model_fields))
+
+
+class CancelQuery(Request):
+    """Which of a model's analyses to cancel."""
+
+    kind: str | None = Field(None, description="Only those of this kind, such as calibration.")
+
+
+class Analysis(Response):
+    """An analysis that has no answer yet."""
+
+    model_id: str
+    kind: str
+    parameters: dict[str, Any]
+    status: Literal["queued", "running", "cancelled"]
+    progress: float
+    created_at: datetime
+
+
+class Analyses(Response):
+    """Some of a model's analyses."""
+
+    items: list[Analysis]

@@ -1,0 +1,83 @@
+"""What defines a kind of analysis, and what its task is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sparsetd import FitError
+from sparsetd.predict.value_function import ValueFunction
+from sparsetd_service.jobs.tasks import DatasetFiles
+from sparsetd_storage.db.analyses import Question
+from sparsetd_storage.errors import NotFoundError
+from sparsetd_storage.store import Store
+
+Json = dict[str, Any]
+DATASET_DELETED_MESSAGE = "The dataset has been deleted."
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model that a task analyses, and the parameters of the request."""
+
+    settings: Json
+    """Those of the model's fit."""
+    function: ValueFunction
+    parameters: Json
+    training: DatasetFiles | None
+    """The model's own dataset, with any batches appended since. None if it has been deleted."""
+    target: DatasetFiles | None
+    """The dataset to analyse or score: `training`, unless a scoring names another."""
+
+    @property
+    def dataset(self) -> DatasetFiles:
+        """`target`, for a task that cannot do without it."""
+        if self.target is None:
+            raise FitError(DATASET_DELETED_MESSAGE)
+        return self.target
+
+    @classmethod
+    def load(cls, store: Store, question: Question) -> Subject:
+        model = store.models.get(question.model_id)
+        files = {
+            dataset_id: _dataset_files(store, dataset_id)
+            for dataset_id in {model.dataset_id, question.dataset_id}
+        }
+        return cls(
+            settings=model.settings,
+            function=store.models.function(model.id),
+            parameters=question.parameters,
+            training=files[model.dataset_id],
+            target=files[question.dataset_id],
+        )
+
+
+def _only_reason(reason: str) -> Json:
+    return {"reason": reason}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of analysis."""
+
+    name: str
+    task: Callable[..., Any]
+    """A module's function, which a worker calls.
+
+    An analysis calls `task(subject, progress)`, which returns a dict or a dataclass that may hold
+    arrays. A scoring calls `task(subject, path, *inputs, progress)`, which writes the file `path`.
+    It raises `FitError` where the model and its data allow no answer, and `InputError` where the
+    request is at fault.
+    """
+    needs_dataset: bool = True
+    """Whether there is no point in starting the task once the dataset has been deleted."""
+    objection: Callable[[Json], str | None] | None = None
+    """Given a fit's settings, the reason why such a model has no answer, if there is one."""
+    unavailable: Callable[[str], Json] = _only_reason
+    """The answer that gives a reason in place of a result."""
+
+
+def _dataset_files(store: Store, dataset_id: str) -> DatasetFiles | None:
+    try:
+        return DatasetFiles.of(store.arrays, store.datasets.get(dataset_id))
+    except NotFoundError:
+        return None
