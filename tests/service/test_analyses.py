@@ -4,8 +4,9 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlencode
 
-import httpx
 import orjson
 import pytest
 
@@ -15,7 +16,7 @@ from tests.support.probes import Probe, probe_server
 from tests.support.problems import complete_episodes
 from tests.support.server import Server, detail, expect
 
-ARRAYS = complete_episodes(20, 10).arrays()
+ARRAYS = complete_episodes(200, 10).arrays()
 LSTD = {"gamma": 0.9, "method": "lstd"}
 slow = pytest.mark.slow
 
@@ -136,12 +137,12 @@ def test_running_out_of_memory_is_remembered(probed, model, tmp_path):
 
 def test_a_scored_file_is_kept_until_its_data_changes_or_goes(probed, model, tmp_path):
     probe = Probe(tmp_path / "probe")
-    other = probed.upload(complete_episodes(3, 10).arrays())
+    other = probed.upload(complete_episodes(30, 10).arrays())
     for _ in range(2):
         assert ask(probed, model, probe, "scoring").text == "200,"
         assert ask(probed, model, probe, "scoring", dataset_id=other["id"]).text == "30,"
     assert len(probe.runs()) == 2
-    probed.upload(complete_episodes(3, 10).arrays() | {"episode": ARRAYS["episode"][-30:]}, other)
+    probed.upload(complete_episodes(30, 10).arrays() | {"episode": ARRAYS["episode"][-30:]}, other)
     assert ask(probed, model, probe, "scoring", dataset_id=other["id"]).text == "60,"
     probed.delete(f"/datasets/{other['id']}")
     assert len(staged(probed)) == 1
@@ -170,12 +171,21 @@ def test_a_scored_body_is_streamed_and_removed(probed, model, tmp_path):
 
 @slow
 def test_a_scoring_stops_when_its_client_leaves(probed, model, tmp_path):
-    probed.query(model, "calibration")  # A worker is now warm, so the task starts in time.
     probe = Probe(tmp_path / "probe", held=True)
-    with pytest.raises(httpx.ReadTimeout):
-        probed.post(f"/models/{model['id']}/scoring", params=probe.parameters, timeout=2)
+    with closing(HTTPConnection(probed.url.removeprefix("http://"))) as connection:
+        connection.request("POST", f"/models/{model['id']}/scoring?{urlencode(probe.parameters)}")
+        probe.until_running()
     probe.until_killed()
     eventually(lambda: not staged(probed) and not statuses(probed, model), 30)
+
+
+def test_a_warm_query_by_name_stays_off_the_database(probed, model):
+    probed.fit({"id": model["dataset_id"]}, name="warm", **LSTD)
+    counts = [probed.query(model, "statements")]
+    for _ in range(2):
+        probed.query({"id": "warm"}, "value", phi=",".join("0" * 10))
+        counts.append(probed.query(model, "statements"))
+    assert counts[0] < counts[1] == counts[2]
 
 
 def test_added_arrays_reach_a_cached_function_once(probed, model):

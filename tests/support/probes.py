@@ -8,8 +8,6 @@ from typing import Annotated
 
 import numpy as np
 import psutil
-from fastapi import Query, Request
-from starlette.concurrency import run_in_threadpool
 
 from sparsetd import FitError, InputError
 from sparsetd_schemas.analyses import AnalysisQuery
@@ -81,12 +79,23 @@ def score(subject, path, *inputs_and_progress):
 
 def add_routes():
     # Imported here since a worker, which imports this module for its tasks, has no use for them.
+    from fastapi import Query, Request
+    from sqlalchemy import Engine, event
+    from starlette.concurrency import run_in_threadpool
+
     from sparsetd_service.context import Service
     from sparsetd_service.http.analyses import analysis_response, file_response, while_connected
     from sparsetd_service.routes.analyses import router
 
     analysis = Kind("probe", analyse)
     scoring = Kind("scoring", score)
+
+    statements = []
+    event.listen(Engine, "before_cursor_execute", lambda *_: statements.append(None))
+
+    @router.get("/statements")
+    async def count_statements(model_id: str):
+        return len(statements)
 
     @router.get("/probe")
     async def read_probe(model_id: str, query: Annotated[ProbeQuery, Query()], service: Service):

@@ -6,7 +6,7 @@ Every task takes `progress` as its last argument, whether or not it has any to r
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparsetd import FitError, FitOptions, InputError, Model
 from sparsetd.control.target_policies import PolicyModels
@@ -28,9 +28,11 @@ from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.readers.json import read_json
 from sparsetd_service.readers.npz import read_npz
 from sparsetd_service.settings import Settings
-from sparsetd_storage.db.datasets import DatasetRecord
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.arrays import ArrayStore, StoredBatch
+
+if TYPE_CHECKING:  # A worker imports this module, and should not load the database's libraries.
+    from sparsetd_storage.db.datasets import DatasetRecord
 
 EXPECTED_ERRORS = (InputError, FitError, DamagedError, StoreError, OSError)
 """The errors that reach the server as they are. Any other, except `MemoryError`, is a bug."""

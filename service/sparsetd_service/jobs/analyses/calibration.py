@@ -1,12 +1,16 @@
 """A model's calibration, which costs five more fits."""
 
+from typing import TYPE_CHECKING
+
 from sparsetd.inference.calibration import Calibration, calibrate
 from sparsetd_service.jobs.analyses.kinds import Json, Kind, Subject
-from sparsetd_service.jobs.analyses.results import Results
 from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.jobs.tasks import prepare_problem
 from sparsetd_storage.db.results import calibration_json
 from sparsetd_storage.errors import DiskFullError, QueueFullError
+
+if TYPE_CHECKING:  # A worker imports this module, and should not load the database's libraries.
+    from sparsetd_service.jobs.analyses.results import Results
 
 _PREPARING_SHARE = 0.3
 """The share of the progress bar before the folds are fitted."""

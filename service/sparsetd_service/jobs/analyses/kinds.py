@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from sparsetd import FitError
 from sparsetd.predict.value_function import ValueFunction
+from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.jobs.tasks import DatasetFiles
-from sparsetd_storage.db.analyses import Question
 from sparsetd_storage.errors import NotFoundError
-from sparsetd_storage.store import Store
+
+if TYPE_CHECKING:  # A worker imports this module, and should not load the database's libraries.
+    from sparsetd_storage.db.analyses import Question
+    from sparsetd_storage.store import Store
 
 Json = dict[str, Any]
 DATASET_DELETED_MESSAGE = "The dataset has been deleted."
@@ -74,6 +79,11 @@ class Kind:
     """Given a fit's settings, the reason why such a model has no answer, if there is one."""
     unavailable: Callable[[str], Json] = _only_reason
     """The answer that gives a reason in place of a result."""
+
+
+def run_as_json(subject: Subject, task: Callable[..., Any], progress: Progress) -> Any:
+    """A task's result in the plain types that both databases hold. NaN becomes null."""
+    return orjson.loads(orjson.dumps(task(subject, progress), option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 def _dataset_files(store: Store, dataset_id: str) -> DatasetFiles | None:

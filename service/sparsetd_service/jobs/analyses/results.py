@@ -3,17 +3,13 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Callable
-from typing import Any
 
-import orjson
 from starlette.concurrency import run_in_threadpool
 
 from sparsetd import InputError
 from sparsetd_service.jobs.analyses.job import Job
-from sparsetd_service.jobs.analyses.kinds import DATASET_DELETED_MESSAGE, Json, Kind, Subject
+from sparsetd_service.jobs.analyses.kinds import DATASET_DELETED_MESSAGE, Json, Kind, run_as_json
 from sparsetd_service.jobs.analyses.runner import CANCELLED_MESSAGE, AnalysisRunner
-from sparsetd_service.jobs.messages import Progress
 from sparsetd_storage.db.analyses import AnalysisRecord, Question
 from sparsetd_storage.db.tables import UNFINISHED
 from sparsetd_storage.errors import ConflictError
@@ -78,7 +74,7 @@ class Results:
             return kind.unavailable(reason)
 
         def work(job: Job) -> Json:
-            result: Json = self._runner.call(job, _run_as_json, kind.task)
+            result: Json = self._runner.call(job, run_as_json, kind.task)
             return result
 
         return self._runner.start(question, work, share=True)
@@ -128,8 +124,3 @@ class Results:
         if error:
             raise error
         return kind.unavailable(str(failure)) if result is None else result
-
-
-def _run_as_json(subject: Subject, task: Callable[..., Any], progress: Progress) -> Any:
-    """A task's result in the plain types that both databases hold. NaN becomes null."""
-    return orjson.loads(orjson.dumps(task(subject, progress), option=orjson.OPT_SERIALIZE_NUMPY))
