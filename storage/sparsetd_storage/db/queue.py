@@ -82,7 +82,7 @@ class Queue:
     ) -> str:
         """Queue a fit and return its model's id. A retry gets the id of the first request."""
         model_id = f"m_{secrets.token_hex(10)}"
-        row = {
+        row: dict[str, Any] = {
             "id": model_id,
             "name": name,
             "dataset_id": dataset_id,
