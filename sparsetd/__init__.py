@@ -4,17 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparsetd.api.fit import fit
+    from sparsetd.api.model import Model
+    from sparsetd.api.saved_model import SavedModel, load
+    from sparsetd.api.tables import read_table
     from sparsetd.client.client import Client
     from sparsetd.client.errors import ServiceError
     from sparsetd.errors import Diagnostic, FitError, InputError
-    from sparsetd.fitting.fit import fit
     from sparsetd.fitting.path import TdPath, td_path
     from sparsetd.inference.policy_value import PolicyValue
     from sparsetd.options.fit import FitOptions
-    from sparsetd.predict.predictor import Predictor, load
+    from sparsetd.predict.predictor import Predictor
     from sparsetd.readers.hdf5 import load_d3rlpy, load_minari
-    from sparsetd.readers.tables.reading import read_table
-    from sparsetd.result.model import Feature, Model
+    from sparsetd.result.model import Feature
     from sparsetd.selection.tuning import PathPoint
 
 # A module is imported on first use, so that the command line need not wait for SciPy, nor a fit
@@ -26,17 +28,18 @@ _MODULES = {
     "FitError": "errors",
     "FitOptions": "options.fit",
     "InputError": "errors",
-    "Model": "result.model",
+    "Model": "api.model",
     "PathPoint": "selection.tuning",
     "PolicyValue": "inference.policy_value",
     "Predictor": "predict.predictor",
+    "SavedModel": "api.saved_model",
     "ServiceError": "client.errors",
     "TdPath": "fitting.path",
-    "fit": "fitting.fit",
-    "load": "predict.predictor",
+    "fit": "api.fit",
+    "load": "api.saved_model",
     "load_d3rlpy": "readers.hdf5",
     "load_minari": "readers.hdf5",
-    "read_table": "readers.tables.reading",
+    "read_table": "api.tables",
     "td_path": "fitting.path",
 }
 
@@ -51,6 +54,7 @@ __all__ = [
     "PathPoint",
     "PolicyValue",
     "Predictor",
+    "SavedModel",
     "ServiceError",
     "TdPath",
     "fit",

@@ -25,7 +25,9 @@ class Labels(Request):
     """The fields of an upload that are not arrays."""
 
     name: Name | None = None
-    feature_names: Annotated[list[Name], Field(fail_fast=True)] | None = None
+    feature_names: Annotated[list[Name], Field(fail_fast=True)] | None = Field(
+        None, description="A name for each column of phi or of observations."
+    )
     categorical: Annotated[list[Name], Field(fail_fast=True)] | None = Field(
         None, description="Columns of observations whose values are labels, even if numbers."
     )
@@ -35,12 +37,12 @@ class JsonUpload(Labels):
     """Transitions, one to a row. An npz holds arrays of the same names."""
 
     phi: Rows | None = Field(None, description="The features of each row's state.")
-    phi_next: Rows | None = None
+    phi_next: Rows | None = Field(None, description="The features of each row's next state.")
     observations: list[Any] | None = Field(
         None, description="In place of phi: raw states, as lists or as objects by column name."
     )
-    next_observations: list[Any] | None = None
-    rewards: Numbers
+    next_observations: list[Any] | None = Field(None, description="Each row's next raw state.")
+    rewards: Numbers = Field(description="The reward of each row.")
     terminated: Annotated[list[bool], Field(fail_fast=True)] | None = Field(
         None, description="True where nothing follows. Without it: where phi_next is all zeros."
     )
@@ -57,7 +59,7 @@ class JsonUpload(Labels):
         "is not known.",
     )
     allowed_actions: Masks | None = Field(None, description="A column for each label, sorted.")
-    next_allowed_actions: Masks | None = None
+    next_allowed_actions: Masks | None = Field(None, description="The masks of the next states.")
     action_labels: LabelList | None = Field(None, description="The masks' columns, if not those.")
 
 

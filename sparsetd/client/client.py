@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
+from sparsetd._utils.keywords import with_signature
+from sparsetd.client import signatures
 from sparsetd.client.errors import FailedFitError, ServiceError
 from sparsetd.client.progress import Progress, reporter
 from sparsetd.client.resources import Resource
@@ -66,12 +68,13 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
+    @with_signature(signatures.upload)
     def upload(
         self, data: Any = None, *arrays: Any, name: str | None = None, **fields: Any
     ) -> Resource:
         """Create a dataset.
 
-        `data` is a file or a frame, and `fields` the options of a table. Or else give the arrays
+        `data` is a file or a frame, with the options of a table. Or else give the arrays
         of an upload: by name, as a dict, or as `phi, phi_next, rewards`.
         """
         with reporter(self._progress, "Uploading") as report:
@@ -91,16 +94,22 @@ class Client:
             )
             return uploader.send(data, arrays, fields)
 
-    def fit(self, dataset: Reference, *, wait: bool = True, **options: Any) -> RemoteModel:
+    @with_signature(signatures.fit)
+    def fit(
+        self, dataset: Reference, *, wait: bool = True, name: str | None = None, **options: Any
+    ) -> RemoteModel:
         """Fit a model with the options of `POST /fit`, and by default wait until it succeeds.
 
-        Interrupting the wait with Ctrl-C cancels the fit.
+        Interrupting the wait with Ctrl-C cancels the fit. A `name` stands for the newest model that
+        has it, wherever an id does.
         """
-        return self._remote_model(self.fit_record(dataset, wait=wait, **options))
+        return self._remote_model(self.fit_record(dataset, wait=wait, name=name, **options))
 
     def fit_record(self, dataset: Reference, *, wait: bool = True, **options: Any) -> Resource:
         """Like `fit`, but returns only the model's fields, which spares importing NumPy."""
-        request = {name.removesuffix("_"): value for name, value in options.items()}
+        request = {
+            name.removesuffix("_"): value for name, value in options.items() if value is not None
+        }
         for name in "policy", "baseline":
             policy = request.get(name)
             if isinstance(policy, Mapping) and "id" in policy:  # It is an earlier model.
@@ -151,6 +160,10 @@ class Client:
     def get(self, path: str, **params: Any) -> Resource:
         """The answer of any GET route."""
         return Resource(self._transport.json("GET", path, **params))
+
+    def get_bytes(self, path: str, **params: Any) -> bytes:
+        """The answer of a GET route that gives a file."""
+        return self._transport.send("GET", path, params=params).content
 
     def _remote_model(self, record: Resource) -> RemoteModel:
         # Imported here so that `sparsetd fit` does not wait for NumPy and SciPy.

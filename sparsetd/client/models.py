@@ -1,20 +1,27 @@
 """A model that lives on the server."""
 
+import contextlib
 import io
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats
+from sparsetd.api.saved_model import SavedModel, load
 from sparsetd.client.bodies import json_rows
 from sparsetd.client.resources import Resource
 from sparsetd.client.transport import Body, Transport
 from sparsetd.data.labels import typed_labels
 from sparsetd.errors import Diagnostic
 from sparsetd.predict.action_values import Recommendation
-from sparsetd.predict.predictor import Predictor, Queries, load
+from sparsetd.predict.predictor import Queries
 from sparsetd.predict.value_function import Answer
+from sparsetd.report.display import Summary
+from sparsetd.report.summary import N_PRINTED_FEATURES, model_summary
+from sparsetd.report.units import Units
 
 _MAX_JSON_ENTRIES = 2000
 """For more than this, downloading the value function is cheaper than sending the states."""
@@ -54,10 +61,44 @@ class RemoteModel(Resource, Queries):
         """Upper limits on the estimation error that hold with probability 1 − `delta`."""
         return self._get("bound", delta=delta)
 
-    def download(self) -> Predictor:
+    def download(self) -> SavedModel:
         """The value function, to query or save with no server."""
         response = self._transport.send("GET", f"{self._path}/download")
         return load(io.BytesIO(response.content))
+
+    def calibration(self) -> Resource:
+        """Predicted values beside the returns that followed, on held-out episodes.
+
+        The first call refits the model five times. If there are no `bins`, `reason` says why.
+        """
+        return self._get("calibration")
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The model's report as one HTML page with no script, which is written to any `path`."""
+        html = self._transport.send("GET", f"{self._path}/report").text
+        if path is not None:
+            Path(path).write_text(html, "utf-8")
+        return html
+
+    def __repr__(self) -> str:
+        """One line, which takes no request, so that a list of models prints at once."""
+        return f"<RemoteModel {self.id}: {self.status}, of dataset {self.dataset_id}>"
+
+    def __str__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        features = []
+        units = Units()
+        if self.status == "succeeded":
+            # The record alone still gives the value if the server is gone or the client closed.
+            with contextlib.suppress(RuntimeError):
+                features = self._get("features", limit=N_PRINTED_FEATURES).features
+                units = Units(**self._get("units"))
+        return model_summary(self, features, units)
 
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sparsetd.api.inputs import holds_transition_arrays, is_episode_file
 from sparsetd.client.errors import ServiceError
 from sparsetd.client.progress import Report
 from sparsetd.client.resources import Resource
@@ -41,16 +42,15 @@ class Uploader:
         """Send the arguments of `Client.upload` in the format that suits them."""
         if more_arrays:
             data = dict(zip(("phi", "phi_next", "rewards"), (data, *more_arrays), strict=False))
-        if isinstance(data, str | os.PathLike):
-            path = Path(data)
-            file_format = "hdf5" if path.is_dir() else format_of(path)  # Minari's is a folder.
-            if file_format != "hdf5":
-                body = Body(MEDIA_TYPES[file_format], lambda: _file_chunks(path, self.report))
-                return self._post(self.dataset_id, body, fields, name)
+        if is_episode_file(data):
             from sparsetd.readers.hdf5 import load_episodes  # Slow to import.
 
-            data = load_episodes(path)
-        if data is None or _holds_transition_arrays(data):
+            data = load_episodes(data)
+        if isinstance(data, str | os.PathLike):
+            path = Path(data)
+            body = Body(MEDIA_TYPES[format_of(path)], lambda: _file_chunks(path, self.report))
+            return self._post(self.dataset_id, body, fields, name)
+        if data is None or holds_transition_arrays(data):
             arrays = {**(data or {}), **fields}
             if name is None:
                 name = arrays.pop("name", None)
@@ -110,13 +110,6 @@ class Uploader:
         # An empty list would vanish from the URL.
         params = {option: "" if value == [] else value for option, value in options.items()}
         return Resource(self.transport.json("POST", path, body, **params))
-
-
-def _holds_transition_arrays(data: Any) -> bool:
-    """Whether `data` is a dict of an upload's arrays, and not of a table's columns."""
-    if not isinstance(data, Mapping):
-        return False
-    return "rewards" in data and ("phi" in data or "observations" in data)
 
 
 def _file_chunks(path: Path, report: Report) -> Iterator[bytes]:

@@ -39,8 +39,10 @@ class FitOptions(Options):
     horizon: int | None = Field(
         None, ge=1, le=MAX_HORIZON, description="The value counts this many steps."
     )
-    method: Literal["lstd", "lasso_td", "elastic_net_td", "fitted_q", "q_learning"] = (
-        "elastic_net_td"
+    method: Literal["lstd", "lasso_td", "elastic_net_td", "fitted_q", "q_learning"] = Field(
+        "elastic_net_td",
+        description="The estimator. elastic_net_td and lasso_td select features, lstd keeps them "
+        "all, and fitted_q and q_learning learn a policy by value iteration.",
     )
     lambda_: Lambda | Lambdas | Literal["theory"] | None = Field(
         None,
@@ -100,7 +102,9 @@ class FitOptions(Options):
     )
     ignore: list[str | int] | None = Field(None, description="Fit without these columns.")
     n_batches: int | None = Field(None, ge=1, description="Fit on the first so many batches.")
-    solver: Literal["auto", "admm"] = "auto"
+    solver: Literal["auto", "admm"] = Field(
+        "auto", description="How the penalised fixed point is found; admm is the published method."
+    )
     delta: Delta = Field(0.05, description="Bounds and intervals hold with probability 1 − delta.")
     seed: int = Field(0, ge=0, lt=2**63, description="Decides which episodes share a fold.")
 

@@ -1,17 +1,16 @@
 """Value queries as Python calls, the same for a fitted, a downloaded and a remote model."""
 
-import io
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from sparsetd._utils import frames
 from sparsetd._utils.arrays import Floats
 from sparsetd.data.observations import as_rows, has_column_names
-from sparsetd.errors import Diagnostic, InputError, MalformedError
+from sparsetd.errors import Diagnostic, InputError
 from sparsetd.predict import model_file
 from sparsetd.predict.action_values import Recommendation
 from sparsetd.predict.value_function import Answer, ValueFunction
@@ -23,9 +22,10 @@ class Queries(ABC):
     """The questions that a model answers about states.
 
     Each takes features as `phi`, or raw states as `observations`. One state, as a flat list or an
-    object by column name, gives one answer. A matrix, a list of states or a data frame gives an
-    array. If a model's only history is the step, an observation by column name may carry `step`,
-    which is 0 for an episode's first row.
+    object by column name, gives one answer. A matrix or a list of states gives an array. A pandas
+    or polars frame gives a Series or a frame of its own kind, with its index. If a model's only
+    history is the step, an observation by column name may carry `step`, which is 0 for an
+    episode's first row.
     """
 
     @abstractmethod
@@ -38,7 +38,9 @@ class Queries(ABC):
     ) -> Any:
         """V(s): the expected discounted sum of the rewards from each state on."""
         answer, single = self._ask(phi, observations, allowed=allowed_actions)
-        return float(answer.values[0]) if single else answer.values
+        if single:
+            return float(answer.values[0])
+        return frames.column_like(answer.values, "value", _states(phi, observations))
 
     def action(
         self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
@@ -49,7 +51,9 @@ class Queries(ABC):
         holds objects.
         """
         recommendation, single = self._recommend(phi, observations, allowed_actions)
-        return recommendation.first_action if single else recommendation.actions
+        if single:
+            return recommendation.first_action
+        return frames.column_like(recommendation.actions, "action", _states(phi, observations))
 
     def q(self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None) -> Any:
         """Q(s, a): a dict by action for one state; else a column for each of `actions`.
@@ -57,13 +61,20 @@ class Queries(ABC):
         An unknown value is left out of the dict, and is NaN in the matrix.
         """
         recommendation, single = self._recommend(phi, observations, allowed_actions)
-        return recommendation.first() if single else recommendation.q
+        if single:
+            return recommendation.first()
+        states = _states(phi, observations)
+        return frames.matrix_like(recommendation.q, recommendation.labels, states)
 
     def sampling_error(self, phi: Any = None, *, observations: Any = None) -> Any:
         """The standard error of the value between datasets; None if the data cannot tell."""
         answer, single = self._ask(phi, observations, with_errors=True)
         errors = answer.sampling_errors
-        return float(errors[0]) if errors is not None and single else errors
+        if errors is None:
+            return None
+        if single:
+            return float(errors[0])
+        return frames.column_like(errors, "sampling_error", _states(phi, observations))
 
     def check(
         self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
@@ -128,11 +139,5 @@ class Predictor(Queries):
         return self.function.answer(phi, observations, with_errors, allowed, sweeps_steps)
 
 
-def load(file: File) -> Predictor:
-    """A model that was saved, or downloaded from `GET /models/{id}/download`."""
-    content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
-    try:
-        with np.load(io.BytesIO(content)) as arrays:
-            return Predictor(model_file.from_arrays(arrays))
-    except Exception as error:  # A damaged archive fails in a dozen ways.
-        raise MalformedError(f"This is not a saved sparsetd model: {str(error)[:200]}.") from None
+def _states(phi: Any, observations: Any) -> Any:
+    return phi if observations is None else observations

@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.data.layout import Data
-from sparsetd.errors import Diagnostic, InputError, quoted
+from sparsetd.errors import Diagnostic, InputError
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.policy_value import PolicyValue
 from sparsetd.inference.theorem import MIN_DELTA, Theorem
 from sparsetd.predict.predictor import Predictor
-from sparsetd.result.predictions import episode_values, step_values
 from sparsetd.selection.tuning import PathPoint
 
 
@@ -109,8 +107,6 @@ class Model(Predictor):
     path: list[PathPoint]
     """Every candidate that was tried."""
     diagnostics: list[Diagnostic]
-    data: Data | None = field(default=None, repr=False, compare=False)
-    """What `sparsetd.fit` was given."""
 
     @functools.cached_property
     def features(self) -> list[Feature]:
@@ -121,49 +117,9 @@ class Model(Predictor):
     def n_selected(self) -> int:
         return len(self.selection.indices)
 
-    def predict(
-        self, table: Any = None, *, rows: Literal["last", "all"] = "last", **options: Any
-    ) -> Any:
-        """Each episode's value as of the end of the data, with its own history, as an Arrow table.
-
-        The value counts the rewards after the last one logged, so it is 0 for a terminated episode.
-        With `rows="all"` each step has a row, whose value counts its own reward too. The episodes
-        are those that were fitted, or those of `table`, which is read as the fitted one was but
-        for any `options`, such as `until`.
-
-        A policy adds `action`: what to do next, or with `rows="all"` at that step. It is null for
-        a terminated episode, and for a state outside the data.
-        """
-        import pyarrow  # It is slow to import, and a fit of arrays never needs it.
-
-        if rows not in ("last", "all"):
-            raise InputError(f'rows is {quoted(rows)}; use "last" or "all".')
-        if options and table is None:
-            raise InputError(f"{next(iter(options))} says how to read a table; give one.")
-        assert self.data is not None
-        data = self.data if table is None else _read_like(table, self.data, options)
-        if rows == "all":
-            columns = step_values(self.function, data)
-        else:
-            columns = episode_values(self.function, data, training=self.data)
-        # The type of the actions is stated, since a column of nothing but None would have none.
-        types = {"action": pyarrow.array(self.actions).type}
-        return pyarrow.table(
-            {
-                name: pyarrow.array(values, types.get(name), from_pandas=True)
-                for name, values in columns.items()
-            }
-        )
-
     def bound(self, delta: float | None = None) -> dict[str, Any]:
         """The error bounds at level 1 − `delta`, by default the fit's own.
 
         The result is what `GET /models/{id}/bound` answers.
         """
         return self.bounds.report(self.settings["delta"] if delta is None else delta)
-
-
-def _read_like(table: Any, fitted: Data, options: dict[str, Any]) -> Data:
-    from sparsetd.readers.tables.reading import read_like  # It imports Arrow.
-
-    return table if isinstance(table, Data) else read_like(table, fitted.layout, options)

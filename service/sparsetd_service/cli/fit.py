@@ -1,24 +1,18 @@
-"""`sparsetd fit`: upload a file to a running server, fit it, and say what came out."""
+"""`sparsetd fit`: fit a file, on a running server or in this process, and say what came out."""
 
-import contextlib
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from sparsetd.client.errors import ServiceError
-from sparsetd.errors import InputError
-from sparsetd.readers.formats import format_of
-from sparsetd_service.cli.summary import escape_control_characters, summary_text
-
-if TYPE_CHECKING:
-    from sparsetd import Client
+from sparsetd_service.cli.failures import reported_failures
+from sparsetd_service.cli.fit_task import FitTask
+from sparsetd_service.cli.parsing import parse_fit_options
 
 # An option's panel in --help also decides whether it goes to the upload or to the fit.
 _TABLE_PANEL = "Reading a table"
 _FIT_PANEL = "Fitting"
-_BOOLEANS: dict[str, bool | str] = {"true": True, "false": False}
 
 
 def _table_option(text: str) -> Any:
@@ -48,7 +42,15 @@ def fit(
         typer.Option(help="Check an https certificate: true, false, or a file of authorities."),
     ] = "true",
     name: Annotated[
-        str | None, typer.Option(help="The dataset's name.", show_default="the file's")
+        str | None,
+        typer.Option(help="The name of the model and of its dataset, which else has the file's."),
+    ] = None,
+    local: Annotated[bool, typer.Option("--local", help="Fit here, with no server.")] = False,
+    save: Annotated[
+        Path | None, typer.Option(help="Write the model to this npz file.", dir_okay=False)
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write the report to this HTML file.", dir_okay=False)
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a summary.")] = False,
     episode: Annotated[str | None, _table_option("The column of ids; none, or endings.")] = None,
@@ -120,47 +122,33 @@ def fit(
     ] = None,
     seed: Annotated[int | None, _fit_option("Decides the folds.")] = None,
 ) -> None:
-    """Upload FILE to a running server, fit it, and print what came out."""
-    if gamma is None and horizon is None:  # Said before a long upload, not after it.
+    """Fit FILE, on a running server or with --local, and print what came out."""
+    # These are said before a long upload, not after it.
+    if gamma is None and horizon is None:
         context.fail("Missing option '--gamma' or '--horizon'.")
-    # Imported here so that --help does not wait for httpx.
-    from sparsetd import Client
+    if local and url:
+        context.fail("Give '--local' or '--url', not both.")
+    # Imported here, like the two ways to fit, so that --help does not wait for them.
+    from sparsetd.report.summary import command_summary
 
-    table_options = _given_options(context, _TABLE_PANEL)
-    fit_options = _parse_fit_options(_given_options(context, _FIT_PANEL))
-    try:
-        with Client(url, retries=2, verify=_BOOLEANS.get(verify.lower(), verify)) as client:
-            if not _is_table(file):  # Arrays keep all their columns, and the fit picks among them.
-                for option in "features", "ignore":
-                    if option in table_options:
-                        fit_options[option] = ",".join(table_options.pop(option)).split(",")
-            result = _upload_and_fit(client, file, name or file.name, table_options, fit_options)
-    except (InputError, ServiceError, OSError) as error:
-        typer.echo(f"sparsetd: {escape_control_characters(str(error))}", err=True)
-        raise typer.Exit(1) from None
-    typer.echo(json.dumps(result, indent=2) if as_json else summary_text(result))
+    with reported_failures():
+        task = FitTask.checked(
+            file=file,
+            table_options=_given_options(context, _TABLE_PANEL),
+            fit_options=parse_fit_options(_given_options(context, _FIT_PANEL)),
+            name=name,
+            save=save,
+            report=report,
+        )
+        if local:
+            from sparsetd_service.cli.local_fit import fit_locally
 
+            result = fit_locally(task)
+        else:
+            from sparsetd_service.cli.remote_fit import fit_on_server
 
-def _upload_and_fit(
-    client: Client,
-    file: Path,
-    name: str,
-    table_options: dict[str, Any],
-    fit_options: dict[str, Any],
-) -> dict[str, Any]:
-    """The API's answers about the new dataset and its model."""
-    dataset = client.upload(file, name=name, **table_options)
-    try:
-        model = client.fit_record(dataset, **fit_options)
-    except InputError:
-        client.delete(dataset)  # The corrected command uploads it again.
-        raise
-    return {
-        "dataset": dataset,
-        "model": model,
-        "features": client.get(f"/models/{model.id}/features")["features"],
-        "bound": client.get(f"/models/{model.id}/bound"),
-    }
+            result = fit_on_server(task, url, verify)
+    typer.echo(json.dumps(result, indent=2) if as_json else command_summary(result).text())
 
 
 def _given_options(context: typer.Context, panel: str) -> dict[str, Any]:
@@ -175,50 +163,3 @@ def _given_options(context: typer.Context, panel: str) -> dict[str, Any]:
         for name, value in context.params.items()
         if name in names and value not in (None, (), [])
     }
-
-
-def _parse_fit_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The options with those that are text only on a command line as `POST /fit` takes them."""
-    parsed = dict(options)
-    if options.get("lambda_"):
-        text = options["lambda_"]
-        parsed["lambda_"] = _parse_value(f"[{text}]" if "," in text else text)
-    if options.get("basis"):
-        parsed["basis"] = _parse_value(options["basis"])
-    if options.get("hidden"):
-        parsed["hidden"] = _parse_value(f"[{options['hidden']}]")
-    if options.get("unpenalized"):
-        parsed["unpenalized"] = _parse_names(options["unpenalized"])
-    for name in "policy", "baseline":
-        if name in options:
-            parsed[name] = _parse_policy(options[name])
-    return parsed
-
-
-def _parse_names(texts: list[str]) -> list[Any]:
-    """Names with commas between them, or in a JSON list, since a built feature's may hold one."""
-    names: list[Any] = []
-    for text in texts:
-        value = _parse_value(text)
-        names += value if isinstance(value, list) else text.split(",")
-    return names
-
-
-def _parse_policy(text: str) -> Any:
-    """A policy from KIND:NAME, as in action:left, or else from JSON or a bare word."""
-    kind, colon, name = text.partition(":")
-    if colon and kind.isidentifier():
-        return {kind: name}
-    return _parse_value(text)
-
-
-def _parse_value(text: str) -> Any:
-    """A number if the text is one, else what it means as JSON, else the text itself."""
-    for parse in float, json.loads:
-        with contextlib.suppress(ValueError):
-            return parse(text)
-    return text
-
-
-def _is_table(file: Path) -> bool:
-    return file.is_file() and format_of(file) in ("csv", "parquet", "arrow")

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from sparsetd import FitError, FitOptions, InputError, Model
+from sparsetd import FitError, FitOptions, InputError
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
+from sparsetd.result.model import Model
 from sparsetd_service.jobs.pool import TimeLimitError, Worker, WorkerDiedError, WorkerPool
 from sparsetd_service.jobs.tasks import DatasetFiles, run_fit
 from sparsetd_service.jobs.waiting import Waiters

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sparsetd import FitError, FitOptions, InputError, Model
+from sparsetd import FitError, FitOptions, InputError
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.data.batches import Cluster
 from sparsetd.data.layout import Data, Layout
@@ -23,6 +23,7 @@ from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.preview import Preview, preview
 from sparsetd.readers.tables.reading import open_file, read_file
 from sparsetd.readers.tables.scratch import Scratch
+from sparsetd.result.model import Model
 from sparsetd_schemas.datasets import JsonUpload, Labels, UploadQuery
 from sparsetd_service.jobs.cluster import connect_to_cluster
 from sparsetd_service.jobs.messages import Progress

@@ -8,19 +8,19 @@ from starlette.concurrency import run_in_threadpool
 
 from sparsetd import InputError
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd_service.context import Context, Service
+from sparsetd.report import document
+from sparsetd.report.model_charts import calibration_chart
+from sparsetd.report.units import Units
+from sparsetd.report.wording import feature_title
+from sparsetd_service.context import Service
 from sparsetd_service.http.bodies import attachment_header
-from sparsetd_service.pages.model_charts import calibration_chart, path_chart, validation_chart
-from sparsetd_service.pages.render import render_page
+from sparsetd_service.pages.render import html_response, render_page
 from sparsetd_service.pages.state_form import state_fields
-from sparsetd_service.routes.queries import action_shares
-from sparsetd_service.wording import feature_title, value_sentences
 from sparsetd_storage.db.models import ModelRecord
 from sparsetd_storage.errors import NotFoundError
 from sparsetd_storage.store import Store
 
 router = APIRouter()
-_N_FEATURES_READ = 40
 _MAX_COMPARED_MODELS = 6
 _N_COMPARED_FEATURES = 8
 """How many of each model's most important features get a row in a comparison."""
@@ -32,21 +32,33 @@ async def model_page(model_id: str, service: Service) -> Response:
     if model.status != "succeeded":
         return render_page("unfinished", {"model": model})
     function = await service.functions.get(model_id)
-    return await run_in_threadpool(_render_model, service.store, model_id, function, report=None)
+    return await run_in_threadpool(_render_model, service.store, model_id, function)
 
 
 @router.get("/ui/models/{model_id}/calibration", include_in_schema=False)
 async def calibration_fragment(model_id: str, service: Service) -> Response:
     """The part of a model's page that its script fetches later, since it may take five fits."""
-    return render_page("calibration", await _calibration_values(service, model_id))
+    calibration = await service.calibrations.get(model_id)
+    chart = calibration_chart(calibration["bins"])
+    return render_page("calibration", {"calibration": calibration, "chart": chart})
 
 
 @router.get("/models/{model_id}/report", response_class=HTMLResponse, tags=["queries"])
 async def download_report(model_id: str, service: Service) -> Response:
     """The model's page as one HTML file, with no script."""
-    report = await _calibration_values(service, model_id)
+    calibration = await service.calibrations.get(model_id)
     function = await service.functions.get(model_id)
-    return await run_in_threadpool(_render_model, service.store, model_id, function, report=report)
+    return await run_in_threadpool(_render_report, service.store, model_id, function, calibration)
+
+
+@router.get("/models/{model_id}/units", tags=["queries"])
+def read_units(model_id: str, service: Service) -> Units:
+    """What the model's values count, and how long its steps are."""
+    model = service.store.models.get(model_id)
+    try:
+        return Units.of(service.store.datasets.get(model.dataset_id).layout.reading)
+    except NotFoundError:
+        return Units()
 
 
 @router.get("/ui/compare", include_in_schema=False)
@@ -76,40 +88,38 @@ def compare_page(service: Service, model: Annotated[list[str] | None, Query()] =
     return render_page("compare", values)
 
 
-async def _calibration_values(service: Context, model_id: str) -> dict[str, Any]:
-    calibration = await service.calibrations.get(model_id)
-    return {"calibration": calibration, "chart": calibration_chart(calibration["bins"])}
-
-
-def _render_model(
-    store: Store, model_id: str, function: ValueFunction, report: dict[str, Any] | None
-) -> Response:
-    """A fitted model's page or, given the values of its calibration, its downloadable report."""
-    model = store.models.get(model_id)
-    features = store.models.features(model_id, _N_FEATURES_READ)
-    path = store.models.path(model_id)
-    try:
-        dataset = store.datasets.summary(model.dataset_id)
-    except NotFoundError:
-        dataset = None
-    bounds, delta = store.models.bounds(model_id)
-    values = {
-        "model": model,
-        "dataset": dataset,
-        "sentences": list(value_sentences(vars(model))),
-        "features": [feature for feature in features if feature["importance"]],
-        "n_weights": function.reported_weights.size,
-        "path_chart": path_chart(path, features, function),
-        "validation_chart": validation_chart(path),
-        "bound": bounds.report(delta),
-        "actions": action_shares(function),
+def _render_model(store: Store, model_id: str, function: ValueFunction) -> Response:
+    form = {
         "fields": state_fields(function),
         "n_features": len(function.weights),
         "takes_observations": function.basis is not None,
-        "report": report,
     }
-    headers = attachment_header(f"{model.id}.html") if report else None
-    return render_page("model", values, headers=headers)
+    return render_page("model", _model_values(store, model_id, function) | form)
+
+
+def _render_report(
+    store: Store, model_id: str, function: ValueFunction, calibration: dict[str, Any]
+) -> Response:
+    html = document.render_report(_model_values(store, model_id, function), calibration)
+    return html_response(html, headers=attachment_header(f"{model_id}.html"))
+
+
+def _model_values(store: Store, model_id: str, function: ValueFunction) -> dict[str, Any]:
+    """What a stored model's page and its report both show."""
+    model = store.models.get(model_id)
+    try:
+        dataset = vars(store.datasets.summary(model.dataset_id))
+    except NotFoundError:
+        dataset = None
+    bounds, delta = store.models.bounds(model_id)
+    return document.model_values(
+        model=vars(model),
+        dataset=dataset,
+        function=function,
+        features=store.models.features(model_id, document.N_FEATURES),
+        path=store.models.path(model_id),
+        bound=bounds.report(delta),
+    )
 
 
 def _weights_of(features: list[dict[str, Any]], function: ValueFunction) -> list[float | None]:

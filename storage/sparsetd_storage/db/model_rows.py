@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Dialect, Table, insert
 
-from sparsetd import Model, PathPoint
+from sparsetd import PathPoint
 from sparsetd.predict import model_file
+from sparsetd.result.model import Model
 from sparsetd_storage.db.results import bounds_json, diagnostics_json, policy_value_json
 from sparsetd_storage.db.tables import bounds, model_arrays, path_points, selected_features
 from sparsetd_storage.files.npy import npy_bytes

@@ -16,7 +16,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
 
-from sparsetd import Model
+from sparsetd.result.model import Model
 from sparsetd_storage.db.database import Database
 from sparsetd_storage.db.datasets import DatasetRecord, read_dataset
 from sparsetd_storage.db.keys import RequestKey, find_resource_id, record_key

@@ -17,5 +17,5 @@ def test_loading_and_asking_import_no_training_code():
     files = [FILES / f"{name}.npz" for name in ("tree", "network", "tiles")]
     modules = subprocess.check_output([sys.executable, "-c", SCRIPT, *files], text=True).split()
     layers = {name.split(".")[1] for name in modules if name.startswith("sparsetd.")}
-    assert layers == {"predict", "bases", "data", "_utils", "errors"}
+    assert layers == {"api", "report", "predict", "bases", "data", "_utils", "errors"}
     assert not {"pyarrow", "sklearn", "scipy.linalg"} & set(modules)

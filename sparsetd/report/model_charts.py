@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd_service.pages.charts import Chart, Series
-from sparsetd_service.wording import feature_title, format_number
+from sparsetd.report.charts import Chart, Series
+from sparsetd.report.wording import feature_title, format_number
 
 Row = Mapping[str, Any]
 Rows = Sequence[Row]

@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sparsetd.report.units import Units
+
 METHOD_NAMES = {
     "lstd": "LSTD",
     "lasso_td": "Lasso-TD",
@@ -65,15 +67,18 @@ def policy_name(policy: Any) -> str:
     return "learned" if policy == "optimal" else "logged"
 
 
-def value_sentences(model: Mapping[str, Any]) -> Iterator[str]:
+def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
     """Sentences that give the policy's value and, if it has a baseline, the comparison."""
     value = model["policy_value"]
     policy = model["settings"].get("policy")
     delta = model["settings"]["delta"]
     subject = "An episode's first state" if value["over"] == "first_states" else "A visited state"
+    unit = units.of_value(discounted=model["settings"]["gamma"] < 1)
+    unit = f" {unit}" if unit else ""
     if policy in (None, "logged"):
-        suffix = f" on average{_horizon_phrase(model['settings'].get('horizon'))}"
-        yield _estimate_sentence(f"{subject} is worth", value, delta, suffix=suffix)
+        horizon = model["settings"].get("horizon")
+        span = f" over {units.steps(horizon)}" if horizon else ""
+        yield _estimate_sentence(f"{subject} is worth", value, delta, f"{unit} on average{span}")
         if (value["extrapolated"] or 0) >= _MIN_MENTIONED_SHARE:
             yield (
                 f"About {value['extrapolated']:.0%} of that is extrapolated: it lies beyond the "
@@ -82,16 +87,22 @@ def value_sentences(model: Mapping[str, Any]) -> Iterator[str]:
         return
     kind = "learned" if policy == "optimal" else "given"
     opening = f"Under the {kind} policy, {subject.lower()} is worth"
-    yield _estimate_sentence(opening, value, delta, suffix=" on average")
+    yield _estimate_sentence(opening, value, delta, f"{unit} on average")
     yield _estimate_sentence("Under the baseline it is worth", value["baseline"], delta)
     if value["difference"]["estimate"] is not None:
         yield _estimate_sentence("The difference is", value["difference"], delta)
 
 
-def _horizon_phrase(horizon: int | None) -> str:
-    if horizon is None:
-        return ""
-    return " over 1 step" if horizon == 1 else f" over {horizon:,} steps"
+def discount_sentences(gamma: float, units: Units) -> Iterator[str]:
+    """Any discount γ in the log's unit of time, with its half-life of log(½) / log(γ) steps."""
+    if gamma == 0:
+        yield f"Only the first {units.step} counts."
+    elif gamma < 1:
+        half_life = math.log(0.5) / math.log(gamma) * units.step_length
+        yield (
+            f"Each {units.step} counts {gamma:.10g} times the one before, so a reward counts half "
+            f"after {units.duration(format_number(half_life, 2))}."
+        )
 
 
 def _estimate_sentence(

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparsetd_service.wording import format_number
+from sparsetd.report.wording import format_number
 
 Point = tuple[float, float]
 
-# The edges of the plot, in the coordinates that the macro `chart` of parts.html draws in.
+# The edges of the plot, in the coordinates that the macro `chart` of figures.html draws in.
 _LEFT = 60
 _RIGHT = 428
 _TOP = 26

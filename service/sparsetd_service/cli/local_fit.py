@@ -1,0 +1,55 @@
+"""`sparsetd fit --local`: the work of an upload and of a fit, in this process."""
+
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import sparsetd
+from sparsetd.api import records
+from sparsetd.api.inputs import is_episode_file
+from sparsetd.readers.formats import format_of
+from sparsetd.report.units import Units
+from sparsetd_schemas.datasets import JsonUpload
+from sparsetd_service.cli.fit_task import FitTask
+from sparsetd_service.readers.json import read_json
+from sparsetd_service.readers.npz import read_npz
+
+_MAX_JSON_DEPTH = 16
+"""No field of an upload nests nearly so deep."""
+
+
+def fit_locally(task: FitTask) -> dict[str, Any]:
+    """Fit the file, write any outputs, and return what the API would answer."""
+    with tempfile.TemporaryDirectory() as folder:
+        if task.is_table or is_episode_file(task.file):
+            model = sparsetd.fit(task.file, **task.table_options, **task.fit_options)
+        else:
+            arrays = _read_arrays(task.file, Path(folder))
+            model = sparsetd.fit(**arrays | task.table_options, **task.fit_options)
+        if task.save:
+            with task.save.open("wb") as file:  # NumPy would add .npz to a name without it.
+                model.save(file)
+        if task.report:
+            model.report(task.report, title=task.dataset_name)
+        return {
+            "dataset": records.dataset_record(model.data) | {"name": task.dataset_name},
+            "model": records.model_record(model),
+            "features": records.feature_records(model),
+            "bound": model.bound(),
+            "units": asdict(Units.of(model.data.layout.reading)),
+        }
+
+
+def _read_arrays(file: Path, scratch: Path) -> dict[str, Any]:
+    """The fields of an npz or JSON upload by name."""
+    if format_of(file) == "json":
+        fields = dict(read_json(file.read_bytes(), JsonUpload, _MAX_JSON_DEPTH))
+    else:
+        link = scratch / "upload"  # Compressed arrays are unpacked beside the file.
+        link.symlink_to(file.resolve())
+        arrays, labels = read_npz(link, max_size=sys.maxsize)
+        fields = arrays | dict(labels)
+    del fields["name"]
+    return fields

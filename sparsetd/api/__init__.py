@@ -1,0 +1,1 @@
+"""What a Python user calls: `fit`, `read_table`, `load`, and the models that they return."""

@@ -1,0 +1,1 @@
+"""A model for people to read: its summary, and its report as one HTML file."""
