@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sparsetd.errors import InputError
 
 _MAX_ECHO_LENGTH = 80
 
+# Jedi, which many editors complete with, does not follow the newer syntax for type parameters.
+Stub = TypeVar("Stub", bound=Callable[..., Any])
 
-def with_signature[Stub: Callable[..., Any]](stub: Stub) -> Callable[[Callable[..., Any]], Stub]:
+
+def with_signature(stub: Stub) -> Callable[[Callable[..., Any]], Stub]:  # noqa: UP047
     """Give a function the signature and docstring of `stub`, for `help` and for editors alike."""
 
     def decorate(function: Any) -> Stub:

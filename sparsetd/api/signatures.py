@@ -1,5 +1,6 @@
-"""The signatures that `help` and editors show. Do not edit: they are written from the options'
-definitions by `python -m tests.support.signatures`.
+"""The signatures that `help` and editors show.
+
+Do not edit: `python -m tests.support.signatures` writes them from the options' definitions.
 """
 
 # ruff: noqa: UP037

@@ -24,8 +24,9 @@ FIT = "Options of a fit", FitOptions.model_fields
 TABLE = "Options of a table", TableOptions.model_fields
 ARRAYS = "Arrays, in the place of a table", {name: JsonUpload.model_fields[name] for name in FIELDS}
 
-HEADER = '''"""The signatures that `help` and editors show. Do not edit: they are written from the options'
-definitions by `python -m tests.support.signatures`.
+HEADER = '''"""The signatures that `help` and editors show.
+
+Do not edit: `python -m tests.support.signatures` writes them from the options' definitions.
 """
 
 # ruff: noqa: UP037

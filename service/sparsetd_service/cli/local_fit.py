@@ -15,9 +15,7 @@ from sparsetd_schemas.datasets import JsonUpload
 from sparsetd_service.cli.fit_task import FitTask
 from sparsetd_service.readers.json import read_json
 from sparsetd_service.readers.npz import read_npz
-
-_MAX_JSON_DEPTH = 16
-"""No field of an upload nests nearly so deep."""
+from sparsetd_service.settings import Settings
 
 
 def fit_locally(task: FitTask) -> dict[str, Any]:
@@ -45,7 +43,8 @@ def fit_locally(task: FitTask) -> dict[str, Any]:
 def _read_arrays(file: Path, scratch: Path) -> dict[str, Any]:
     """The fields of an npz or JSON upload by name."""
     if format_of(file) == "json":
-        fields = dict(read_json(file.read_bytes(), JsonUpload, _MAX_JSON_DEPTH))
+        max_depth = Settings.model_fields["max_json_depth"].default
+        fields = dict(read_json(file.read_bytes(), JsonUpload, max_depth))
     else:
         link = scratch / "upload"  # Compressed arrays are unpacked beside the file.
         link.symlink_to(file.resolve())
