@@ -8,6 +8,7 @@ import pytest
 
 import sparsetd
 from sparsetd._utils.frames import like
+from tests.support.logs import ward_log
 
 STATES = pd.DataFrame({"door": ["b", "a", "unseen"]}, index=pd.Index([30, 10, 20], name="id"))
 
@@ -27,7 +28,6 @@ def test_pandas_keeps_its_index(model):
     assert model.action(STATES).to_dict() == {30: second, 10: first, 20: None}
     assert model.value(observations=STATES)[[10, 30]].tolist() == pytest.approx([1, 2])
     assert model.q(STATES).loc[30].to_dict() == pytest.approx({first: 0, second: 2}, abs=1e-6)
-    assert model.sampling_error(STATES).index.equals(STATES.index)
 
 
 def test_polars_gives_polars(model):
@@ -36,7 +36,14 @@ def test_polars_gives_polars(model):
     assert model.action(states).to_list() == [second, first, None]
     assert model.value(states).to_list()[:2] == pytest.approx([2, 1])
     assert model.q(states)[str(second)].to_list()[:2] == pytest.approx([2, 0], abs=1e-6)
-    assert model.sampling_error(states).name == "sampling_error"
+
+
+def test_sampling_errors_keep_their_rows():
+    log = ward_log()
+    model = sparsetd.fit(log, gamma=0.9, method="lstd")
+    rows = log.iloc[[9, 3]]
+    expected = {index: model.sampling_error(row) for index, row in rows.iterrows()}
+    assert model.sampling_error(rows).to_dict() == pytest.approx(expected)
 
 
 def test_other_rows_give_arrays(model):
