@@ -35,7 +35,7 @@ def customers(seed):
 
 def from_log(seed, **options):
     model = sparsetd.fit(sparsetd.read_table(customers(seed)), gamma=_GAMMA, **options)
-    return model.value(observations=pd.DataFrame({"bought": [0, 1]}))
+    return model.value(observations=pd.DataFrame({"bought": [0, 1]})).to_numpy()
 
 
 def from_phi(seed, **options):

@@ -84,10 +84,11 @@ def test_remote_downloaded_and_local_models_agree(client, tmp_path):
     client.delete(dataset)
     for model in remote, sparsetd.load(tmp_path / "model.npz"):
         for states in LOG, LOG[:3], pl.from_pandas(LOG[:3]), LOG.iloc[4], LOG.iloc[4].to_dict():
-            assert model.value(observations=states) == pytest.approx(
-                local.value(observations=states)
+            np.testing.assert_allclose(
+                model.value(observations=states), local.value(observations=states), rtol=1e-6
             )
-        assert model.sampling_error(LOG[:3]) == pytest.approx(local.sampling_error(LOG[:3]))
+        errors = model.sampling_error(LOG[:3])
+        np.testing.assert_allclose(errors, local.sampling_error(LOG[:3]), rtol=1e-6)
         assert (
             model.check(observations=[99, 0, 0, "icu"])
             == local.check(observations=[99, 0, 0, "icu"])
@@ -133,4 +134,4 @@ def test_a_frames_own_types_are_understood(client):
     assert {"band=(0, 9]", "site=70"} < set(model.download().feature_names)
     row = frame.astype({"band": str}).iloc[3]
     assert model.value(row) == pytest.approx(model.value(frame)[3])
-    assert model.value(frame[:5]) == pytest.approx(model.value(frame)[:5])
+    assert model.value(frame[:5]).to_dict() == pytest.approx(model.value(frame)[:5].to_dict())

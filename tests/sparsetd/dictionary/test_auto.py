@@ -87,7 +87,7 @@ def test_an_id_is_taken_as_labels_and_a_count_as_a_quantity():
     assert {"a=1000", "b"} <= set(model.feature_names)
     assert "a" not in model.feature_names
     every_product = pd.DataFrame({"a": 1000 + 7 * np.arange(30), "b": 10})
-    assert model.value(every_product) == pytest.approx(prices + 3, abs=0.4)
+    assert model.value(every_product).to_numpy() == pytest.approx(prices + 3, abs=0.4)
     new_product = {"a": 1003, "b": 10}
     assert model.value(new_product) == pytest.approx(prices[product].mean() + 3, abs=0.1)
     assert [note.code for note in model.check(new_product)] == ["unseen_label"]

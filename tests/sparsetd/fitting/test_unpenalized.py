@@ -156,7 +156,7 @@ def test_action_values_under_a_huge_penalty_are_lstdq_on_the_free_columns(option
     model = sparsetd.fit(data, lambda_=1e9, unpenalized=["age", "ward"], **common)
     expected = sparsetd.fit(data, lambda_=0, features=["age", "ward"], **common)
     states = pd.DataFrame({"age": [40, 60, None], "ward": ["icu", "general", "icu"], "pulse": 3})
-    assert model.q(observations=states) == pytest.approx(expected.q(observations=states), abs=1e-6)
+    np.testing.assert_allclose(model.q(states), expected.q(states), rtol=0, atol=1e-6)
 
 
 def test_a_table_of_action_values_can_be_freed():

@@ -66,7 +66,7 @@ def test_batches_and_episodes_with_no_reward_yet(tmp_path):
     data = read_batches(tmp_path, [log[log["episode"] % 2 == 1], log[log["episode"] % 2 == 0]])
     model = sparsetd.fit(data, gamma=0.9, method="lstd")
     last = log.groupby("episode").last()
-    expected = model.value(last[["premium"]]) * ~last["terminated"].to_numpy()
+    expected = model.value(last[["premium"]]).to_numpy() * ~last["terminated"].to_numpy()
     assert model.predict()["value"].to_numpy() == pytest.approx(expected)
 
 
