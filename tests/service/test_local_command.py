@@ -54,6 +54,8 @@ def test_arrays_are_fitted_locally(name, tmp_path):
     weights = {each["index"]: each["weight"] for each in json.loads(result.stdout)["features"]}
     assert weights == pytest.approx({0: 0.9, 1: 1})
     assert len(list(tmp_path.iterdir())) == 2
+    refusal = run("fit", tmp_path / name, "--local", "--gamma", 0.9, "--episode", "id")
+    assert "episode says how to read a table" in refusal.stderr
 
 
 def test_outputs_are_checked_before_the_fit(log):

@@ -25,7 +25,7 @@ def fit_locally(task: FitTask) -> dict[str, Any]:
             model = sparsetd.fit(task.file, **task.table_options, **task.fit_options)
         else:
             arrays = _read_arrays(task.file, Path(folder))
-            model = sparsetd.fit(**arrays | task.table_options, **task.fit_options)
+            model = sparsetd.fit(**_with_options(arrays, task.table_options), **task.fit_options)
         if task.save:
             with task.save.open("wb") as file:  # NumPy would add .npz to a name without it.
                 model.save(file)
@@ -52,3 +52,14 @@ def _read_arrays(file: Path, scratch: Path) -> dict[str, Any]:
         fields = arrays | dict(labels)
     del fields["name"]
     return fields
+
+
+def _with_options(arrays: dict[str, Any], table_options: dict[str, Any]) -> dict[str, Any]:
+    """The arrays with any further `categorical` columns, the one table option that they take."""
+    for option in table_options:
+        if option != "categorical":
+            raise sparsetd.InputError(
+                f"{option} says how to read a table, but the file holds arrays; leave it out."
+            )
+    categorical = [*(arrays["categorical"] or ()), *table_options.get("categorical", ())]
+    return arrays | {"categorical": categorical or None}
