@@ -72,7 +72,7 @@ def _parse_options(
 ) -> tuple[FitOptions, dict[str, ValueFunction]]:
     """The arguments that are not among `other_names` as options, and any models among them."""
     require_known(arguments, (*other_names, *_FIT_NAMES))
-    options = {
+    options: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in arguments.items()
         if name not in other_names
