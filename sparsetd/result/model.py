@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats
-from sparsetd.data.layout import Data
 from sparsetd.errors import Diagnostic, InputError
 from sparsetd.inference.error_limit import ErrorLimit
 from sparsetd.inference.policy_value import PolicyValue
@@ -108,8 +107,6 @@ class Model(Predictor):
     path: list[PathPoint]
     """Every candidate that was tried."""
     diagnostics: list[Diagnostic]
-    data: Data | None = field(default=None, repr=False, compare=False)
-    """What `sparsetd.fit` was given."""
 
     @functools.cached_property
     def features(self) -> list[Feature]:
@@ -119,29 +116,6 @@ class Model(Predictor):
     @property
     def n_selected(self) -> int:
         return len(self.selection.indices)
-
-    def predict(
-        self, table: Any = None, *, rows: Literal["last", "all"] = "last", **options: Any
-    ) -> Any:
-        """Each episode's value as of the end of the data, with its own history, as an Arrow table.
-
-        The value counts the rewards after the last one logged, so it is 0 for a terminated episode.
-        With `rows="all"` each step has a row, whose value counts its own reward too. The episodes
-        are those that were fitted, or those of `table`, which is read as the fitted one was but
-        for any `options`, such as `until`.
-
-        A policy adds `action`: what to do next, or with `rows="all"` at that step. It is null for
-        a terminated episode, and for a state outside the data.
-        """
-        from sparsetd.readers.tables.options import TableOptions
-        from sparsetd.readers.tables.scratch import Scratch
-        from sparsetd.scoring.predictions import Predictions
-        from sparsetd.scoring.tables import read_for
-
-        data = self.data if table is None else table
-        if not isinstance(data, Data):
-            data = read_for(self.function, table, TableOptions.parse(**options), Scratch())
-        return Predictions(self.function, data, rows).table()
 
     def bound(self, delta: float | None = None) -> dict[str, Any]:
         """The error bounds at level 1 − `delta`, by default the fit's own.

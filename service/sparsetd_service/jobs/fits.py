@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from sparsetd import FitOptions, InputError, Model
+from sparsetd import FitOptions, InputError
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
 from sparsetd.options.policy import PolicyOptions
+from sparsetd.result.model import Model
 from sparsetd_service.jobs.failures import explain_fit_failure
 from sparsetd_service.jobs.pool import TimeLimitError, Worker, WorkerDiedError, WorkerPool
 from sparsetd_service.jobs.tasks import DatasetFiles, run_fit
