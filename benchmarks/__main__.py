@@ -17,6 +17,7 @@ SECTIONS = (
     "hard_cases",
     "selection",
     "coverage",
+    "segments",
     "logged_value",
     "state_values",
     "untuned",

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sparsetd.options.fit import MAX_HORIZON
 from sparsetd_schemas.common import MAX_WAIT_SECONDS, Request, Response
 
 
@@ -21,6 +22,21 @@ class AnalysisQuery(Request):
 
     def parameters(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude=set(AnalysisQuery.model_fields))
+
+
+class BacktestQuery(AnalysisQuery):
+    """The window of a backtest."""
+
+    cutoff: str | None = Field(
+        None, max_length=40, description="The last time that the refit knows: a date or a number."
+    )
+    steps: int | None = Field(None, ge=1, le=MAX_HORIZON, description="How many to predict.")
+
+
+class SegmentsQuery(AnalysisQuery):
+    """What to segment by."""
+
+    by: str = Field(max_length=500, description="A column, as it is in an episode's first state.")
 
 
 class CancelQuery(Request):

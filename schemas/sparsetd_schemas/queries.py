@@ -6,6 +6,8 @@ from pydantic import Field
 
 from sparsetd import Diagnostic
 from sparsetd.options.fit import Delta
+from sparsetd.predict.effects import Effect
+from sparsetd.predict.rule import RuleLine
 from sparsetd_schemas.common import Label, Request, Response, Rows
 
 
@@ -40,6 +42,10 @@ class Value(Response):
         None, description="The allowed actions that the data says enough about in this state."
     )
     sampling_error: float | None = Field(None, description="If asked for; null if unknown.")
+    base: float | None = Field(None, description="With explain: the value of the average state.")
+    contributions: dict[str, float] | None = Field(
+        None, description="With explain: what each column adds to `base`, if anything."
+    )
     diagnostics: list[Diagnostic] = Field(
         [], description="Present if the state is unlike the data, or its action needs the step."
     )
@@ -56,6 +62,10 @@ class Values(Response):
     q: dict[str, list[float | None]] | None = Field(None, description="By action, for each state.")
     supported: dict[str, list[bool]] | None = Field(None, description="By action, for each state.")
     sampling_errors: list[float] | None = Field(None, description="If asked for; null if unknown.")
+    base: list[float] | None = Field(None, description="With explain: the average state's value.")
+    contributions: dict[str, list[float]] | None = Field(
+        None, description="With explain: by column, what it adds to `base` for each state."
+    )
     diagnostics: list[Diagnostic] = Field(
         [], description="Present if a state is unlike the data, or its action needs the step."
     )
@@ -90,6 +100,19 @@ class FeaturesQuery(Request):
     """How many of the selected features to list."""
 
     limit: int | None = Field(None, ge=1, lt=2**63, description="Only the most important so many.")
+
+
+class Effects(Response):
+    """The effects of the columns and of the history, most important first."""
+
+    effects: list[Effect]
+
+
+class PolicyRule(Response):
+    """Take the action of the first line that holds. State values have no lines."""
+
+    rules: list[RuleLine]
+    agreement: float | None = Field(description="How often the rule and the model agree.")
 
 
 class ActionShare(Response):

@@ -14,10 +14,12 @@ from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.routes import (
     analyses,
     datasets,
+    explanations,
     health,
     list_pages,
     model_pages,
     models,
+    predictions,
     queries,
     values,
 )
@@ -44,7 +46,8 @@ def create_app(settings: Settings, store: Store, metrics: Metrics) -> FastAPI:
         responses=PROBLEM_RESPONSES,
     )
     # Routes are tried in order, and value queries are the ones that must be quick.
-    for module in (values, datasets, models, queries, analyses, health, list_pages, model_pages):
+    api = (values, datasets, models, queries, predictions, explanations, analyses, health)
+    for module in (*api, list_pages, model_pages):
         app.include_router(module.router)
     app.add_middleware(ModelNames)
     add_error_handlers(app)

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
 
+from sparsetd.predict.model_file import profile_arrays
+from sparsetd.predict.value_function import ValueFunction
 from sparsetd_service.jobs.analyses.calibration import Calibrations
+from sparsetd_service.jobs.analyses.profiles import PROFILE, completed
 from sparsetd_service.jobs.analyses.results import Results
 from sparsetd_service.jobs.analyses.runner import AnalysisRunner
 from sparsetd_service.jobs.analyses.scorings import Scorings
@@ -17,6 +21,7 @@ from sparsetd_service.jobs.uploads import Uploads
 from sparsetd_service.model_cache import FunctionCache, NameCache
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
+from sparsetd_storage.errors import ConflictError
 from sparsetd_storage.store import Store
 
 
@@ -56,6 +61,21 @@ class Context:
         """Stop the analyses, and give the running fits time to finish. This does not block."""
         self._analysis_runner.drain()
         self.fits.drain(must_stop_now)
+
+    async def profiled_function(self, model_id: str, retry: bool = False) -> ValueFunction:
+        """A model's value function with its profile, which an old model is given now."""
+        function = await self.functions.get(model_id)
+        if function.profile:
+            return function
+        found = await self.results.get(PROFILE, model_id, retry=retry)
+        if "reason" in found:
+            raise ConflictError(
+                f"This model is from release 0.2.0, and needs its dataset for this. "
+                f"{found['reason']} Fit it again."
+            )
+        function = completed(function, found)
+        await run_in_threadpool(self.store.models.add_arrays, model_id, profile_arrays(function))
+        return function
 
     def close(self) -> None:
         self._analysis_runner.close()

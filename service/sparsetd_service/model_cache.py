@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 from starlette.concurrency import run_in_threadpool
 
-from sparsetd.predict.model_file import action_arrays
+from sparsetd.predict.model_file import action_arrays, profile_arrays
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd_storage.db.models import Models
 
@@ -129,6 +129,7 @@ def _approximate_size(function: ValueFunction) -> int:
     per_feature = _SIZE_PER_NAMED_FEATURE if has_names else _SIZE_PER_FEATURE
     size = _SIZE_PER_FUNCTION + per_feature * len(function.weights)
     size += function.covariance_factor.size
+    size += sum(array.nbytes for array in profile_arrays(function).values()) // 8
     if function.actions:
         size += sum(array.size for array in action_arrays(function.actions).values())
     return size

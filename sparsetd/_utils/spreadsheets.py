@@ -16,3 +16,8 @@ def escape_formulas(texts: pa.Array) -> pa.Array:
     if not pc.any(is_formula).as_py():
         return texts
     return pc.if_else(is_formula, pc.binary_replace_slice(texts, 0, 0, "'"), texts)
+
+
+def escape_formula(cell: object) -> object:
+    """`escape_formulas` for one cell, which may be a number."""
+    return escape_formulas(pa.array([cell]))[0].as_py() if isinstance(cell, str) else cell

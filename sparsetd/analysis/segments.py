@@ -13,12 +13,11 @@ import numpy as np
 from sparsetd.analysis.first_states import find_column, first_values
 from sparsetd.analysis.segment_labels import Segmentation
 from sparsetd.analysis.segment_values import SegmentValue, Valuer, valuer_of
-from sparsetd.bases.basis import Basis
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.data.diagnostics import diagnose_leaks
 from sparsetd.data.layout import Data
 from sparsetd.errors import Diagnostic, FitError, quoted
-from sparsetd.estimation.preparation import Cache, prepare
+from sparsetd.estimation.preparation import FittedBasis, prepare
 from sparsetd.estimation.problem import Problem
 from sparsetd.inference.estimates import LinearizedEstimate, ValueEstimate
 from sparsetd.inference.policy_value import PolicyValue, has_first_states, too_few_first_states
@@ -72,7 +71,7 @@ class Difference:
 class Segments:
     """The policy's value in each segment, or the reason why there are none."""
 
-    by: str
+    by: str | None
     segments: list[Segment] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     """Of all pairs of up to four segments, or else of each and the largest. A segment with no
@@ -80,16 +79,6 @@ class Segments:
     reason: str | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """Whether the column may give away the future."""
-
-
-class _FittedBasis(Cache):
-    """Supplies a model's basis, so that its terms are not searched for again."""
-
-    def __init__(self, function: ValueFunction) -> None:
-        self._basis = function.basis
-
-    def basis(self, key: str, build: Callable[[], Basis]) -> Basis:
-        return self._basis or build()
 
 
 def segments(
@@ -108,7 +97,7 @@ def segments(
     position, column = find_column(data, by)
     if column.left_out and not {by, position} & set(options.features or ()):
         return Segments(by, reason=_leak_reason(by))
-    problem = prepare(data, options, _FittedBasis(function), lambda done: progress(done / 4))
+    problem = prepare(data, options, FittedBasis(function.basis), lambda done: progress(done / 4))
     if not has_first_states(problem.statistics):
         return Segments(by, reason=_NO_FIRST_STATES)
     if reason := too_few_first_states(problem.statistics):

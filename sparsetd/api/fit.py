@@ -64,7 +64,7 @@ def fit(data: Any = None, phi_next: Any = None, rewards: Any = None, **options: 
     problem = prepare(data, fit_options, Cache(), lambda done: None)
     fitted = fit_problem(problem, models=models)
     parts = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
-    return Model(**parts, data=data, options=fit_options)
+    return Model(**parts, data=data, policy_models=models)
 
 
 def _parse_options(

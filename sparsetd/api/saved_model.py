@@ -1,19 +1,34 @@
 """A model that answers with no server and no data, and `load`, which reads one."""
 
+import functools
 import io
 import os
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from sparsetd.data.layout import Reading
-from sparsetd.errors import MalformedError
+from sparsetd._utils.frames import like
+from sparsetd.api.outputs import output_format, replacing, require_table, warn_of
+from sparsetd.api.tables import read_table
+from sparsetd.data.layout import Data
+from sparsetd.errors import InputError, MalformedError
+from sparsetd.options.fit import FitOptions
 from sparsetd.predict import model_file
+from sparsetd.predict.effects import Effect, find_effects
 from sparsetd.predict.predictor import File, Predictor
+from sparsetd.predict.rule import Rule
+from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import function_summary
 from sparsetd.report.units import Units
+
+if TYPE_CHECKING:
+    from sparsetd.analysis.backtest import Backtest
+    from sparsetd.analysis.segments import Segments
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,13 +41,116 @@ class SavedModel(Predictor):
     def _repr_html_(self) -> str:
         return self._summary().html()
 
+    def predict(
+        self,
+        table: Any = None,
+        *,
+        rows: Literal["last", "all"] = "last",
+        to: str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Each episode's value as of the end of the data, with its own history.
+
+        The value counts the rewards after the last one logged, so it is 0 for a terminated episode.
+        With `rows="all"` each step has a row, whose value counts its own reward too. A policy adds
+        `action`: what to do next, or at that step.
+
+        The episodes are those that were fitted, or those of `table`, a frame or a file. It is read
+        as the fitted one was, but for any `options` of a table, such as `until`. The result is a
+        frame of the kind given, or else an Arrow table; or it is streamed `to` a CSV or Parquet
+        file. Diagnostics are warnings.
+        """
+        # Arrow is slow to import.
+        from sparsetd.scoring.files import write_predictions
+        from sparsetd.scoring.predictions import Predictions
+
+        table_format = None if to is None else output_format(to, table)
+        predictions = Predictions(self.function, self._episodes(table, options), rows)
+        scores = None
+        if to and table_format:
+            with replacing(to) as file:
+                write_predictions(predictions, file, table_format)
+        else:
+            scores = like(predictions.table(), table)
+        warn_of(predictions.diagnostics())
+        return scores
+
+    @functools.cached_property
+    def effects(self) -> list[Effect]:
+        """How the value changes with each column and with the history, most important first."""
+        return find_effects(self.function, self.function.require_background())
+
     @property
-    def _reading(self) -> Reading | None:
-        """How the model's table was read, where that is known."""
-        return None
+    def rule(self) -> Rule | None:
+        """The policy in a few lines, and how often they agree with it; None for state values."""
+        return self.function.require_profile().rule if self.actions else None
+
+    def segments(self, by: str, table: Any = None, **options: Any) -> Segments:
+        """The policy's value for the episodes that start in each segment of the column `by`.
+
+        The episodes are those that were fitted. Given a `table`, and any `options` in which its
+        reading differs, they are its own, and the model is fitted to them afresh.
+        """
+        from sparsetd.analysis.segments import segments  # A saved model needs no training code.
+        from sparsetd.estimation.preparation import Cache, prepare
+        from sparsetd.fitting.fit import fit_problem
+
+        data, asked = self._data_to_refit(table, options)
+        if any(policy.model_id for policy in asked.given_policies):
+            raise InputError("This model measures another, which it does not hold; fit it again.")
+        fitted = fit_problem(prepare(data, asked, Cache(), lambda done: None))
+        return segments(data, FitOptions.parse(**fitted.settings), fitted.function, by)
+
+    def backtest(
+        self,
+        table: Any = None,
+        *,
+        cutoff: str | float | date | None = None,
+        steps: int | None = None,
+        **options: Any,
+    ) -> Backtest:
+        """Refit on what was known at `cutoff`, and compare with the `steps` steps that followed.
+
+        The data is what was fitted, or a `table` with any `options` in which its reading differs.
+        """
+        from sparsetd.analysis.backtest import backtest  # A saved model needs no training code.
+
+        cutoff = cutoff.isoformat() if isinstance(cutoff, date) else cutoff
+        return backtest(*self._data_to_refit(table, options), cutoff, steps)
+
+    def _episodes(self, table: Any, options: dict[str, Any]) -> Data:
+        """The episodes that `predict` is asked about."""
+        from sparsetd.scoring.tables import read_for  # Arrow is slow to import.
+
+        data = self._data_at_hand(table, options)
+        return data or read_for(self.function, table, TableOptions.parse(**options), Scratch())
+
+    def _data_to_refit(self, table: Any, options: dict[str, Any]) -> tuple[Data, FitOptions]:
+        """A dataset with all its columns, and the options that this model was asked for with."""
+        profile = self.function.require_profile()
+        asked = FitOptions.parse(**profile.options)
+        data = self._data_at_hand(table, options)
+        if data is None:
+            read_as = profile.reading.options if profile.reading else {}
+            data = read_table(table, **read_as | options)
+        return data, asked if table is None else asked.model_copy(update={"n_batches": None})
+
+    def _data_at_hand(self, table: Any, options: dict[str, Any]) -> Data | None:
+        """The dataset that `table` stands for, unless it is yet to be read."""
+        if table is not None and not isinstance(table, Data):
+            return None
+        require_table(None, options)
+        return table or self._fitted_data()
+
+    def _fitted_data(self) -> Data:
+        raise InputError("A saved model holds no data; give it a table.")
+
+    @property
+    def _units(self) -> Units:
+        return Units.of(self.function.profile.reading if self.function.profile else None)
 
     def _summary(self) -> Summary:
-        return function_summary(self.function, Units.of(self._reading))
+        return function_summary(self.function, self._units)
 
 
 def load(file: File) -> SavedModel:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from sparsetd._utils.keywords import with_signature
 from sparsetd.client import signatures
+from sparsetd.client.analyses import Analyses, Scoring
 from sparsetd.client.errors import FailedFitError, ServiceError
 from sparsetd.client.progress import Progress, reporter
 from sparsetd.client.resources import Resource
@@ -23,7 +24,7 @@ _PAGE_SIZE = 1000
 _UNFINISHED = ("queued", "running")
 
 Reference = str | Mapping[str, Any]
-"""A dataset or a model, or its id."""
+"""A dataset or a model, or its id, or a model's name."""
 
 
 class Client:
@@ -145,10 +146,12 @@ class Client:
         """All datasets, newest first."""
         return list(self._all_items("/datasets"))
 
-    def models(self, dataset: Reference | None = None) -> list[RemoteModel]:
-        """All models, or those of one dataset, newest first."""
+    def models(
+        self, dataset: Reference | None = None, *, name: str | None = None
+    ) -> list[RemoteModel]:
+        """All models, or those of one dataset or of one name, newest first."""
         dataset_id = None if dataset is None else _quoted_id(dataset)
-        records = self._all_items("/models", dataset_id=dataset_id)
+        records = self._all_items("/models", dataset_id=dataset_id, name=name)
         return [self._remote_model(record) for record in records]
 
     def delete(self, resource: Reference) -> None:
@@ -157,6 +160,24 @@ class Client:
         collection = "datasets" if resource_id.startswith("ds_") else "models"
         self._transport.send("DELETE", f"/{collection}/{resource_id}")
 
+    def ask(self, model: Reference, route: str, **parameters: Any) -> Resource:
+        """The answer of a GET route under a model. An analysis is waited for."""
+        return self._analyses(model).result(route, **parameters)
+
+    def write_predictions(
+        self,
+        model: Reference,
+        table: Any = None,
+        *,
+        to: str | os.PathLike[str],
+        rows: str = "last",
+        dataset: Reference | None = None,
+        retry: bool = False,
+        **options: Any,
+    ) -> None:
+        """`RemoteModel.predict` into a file, which spares importing NumPy."""
+        self._analyses(model).save_predictions(to, table, Scoring(rows, dataset, retry, options))
+
     def get(self, path: str, **params: Any) -> Resource:
         """The answer of any GET route."""
         return Resource(self._transport.json("GET", path, **params))
@@ -164,6 +185,9 @@ class Client:
     def get_bytes(self, path: str, **params: Any) -> bytes:
         """The answer of a GET route that gives a file."""
         return self._transport.send("GET", path, params=params).content
+
+    def _analyses(self, model: Reference) -> Analyses:
+        return Analyses(self._transport, f"/models/{_quoted_id(model)}")
 
     def _remote_model(self, record: Resource) -> RemoteModel:
         # Imported here so that `sparsetd fit` does not wait for NumPy and SciPy.

@@ -3,14 +3,19 @@
 import contextlib
 import io
 import os
+from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats
+from sparsetd._utils.frames import like
+from sparsetd.api.outputs import warn_of
 from sparsetd.api.saved_model import SavedModel, load
+from sparsetd.client.analyses import Analyses, Scoring
 from sparsetd.client.bodies import json_rows
 from sparsetd.client.resources import Resource
 from sparsetd.client.transport import Body, Transport
@@ -18,7 +23,7 @@ from sparsetd.data.labels import typed_labels
 from sparsetd.errors import Diagnostic
 from sparsetd.predict.action_values import Recommendation
 from sparsetd.predict.predictor import Queries
-from sparsetd.predict.value_function import Answer
+from sparsetd.predict.value_function import Answer, ValueFunction
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import N_PRINTED_FEATURES, model_summary
 from sparsetd.report.units import Units
@@ -36,6 +41,7 @@ class RemoteModel(Resource, Queries):
         super().__init__(record)
         self._transport = transport
         self._path = f"/models/{record.id}"
+        self._analyses = Analyses(transport, self._path)
 
     @property
     def weights(self) -> Floats:
@@ -66,12 +72,61 @@ class RemoteModel(Resource, Queries):
         response = self._transport.send("GET", f"{self._path}/download")
         return load(io.BytesIO(response.content))
 
-    def calibration(self) -> Resource:
+    def predict(
+        self,
+        table: Any = None,
+        *,
+        rows: Literal["last", "all"] = "last",
+        to: str | os.PathLike[str] | None = None,
+        dataset: str | Mapping[str, Any] | None = None,
+        retry: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Each episode's value as of the end of the data, as a local model's `predict` gives it.
+
+        Without a `table`, the episodes are those of the model's dataset or of another `dataset`.
+        """
+        scoring = Scoring(rows, dataset, retry, options)
+        if to is not None:
+            self._analyses.save_predictions(to, table, scoring)
+            return None
+        import pyarrow.parquet  # It is slow to import.
+
+        file = io.BytesIO()
+        warn_of(self._analyses.write_predictions(file, "parquet", table, scoring))
+        return like(pyarrow.parquet.ParquetFile(file).read(), table)
+
+    @property
+    def effects(self) -> list[Resource]:
+        """How the value changes with each column and with the history, most important first."""
+        return list(self._get("effects").effects)
+
+    @property
+    def rule(self) -> Resource | None:
+        """The policy in a few lines, and how often they agree with it; None for state values."""
+        rule = self._get("rule")
+        return rule if rule.rules else None
+
+    def segments(self, by: str, *, retry: bool = False) -> Resource:
+        """The policy's value for the episodes that start in each segment of the column `by`."""
+        return self._analyses.result("segments", by=by, retry=retry)
+
+    def backtest(
+        self,
+        *,
+        cutoff: str | float | date | None = None,
+        steps: int | None = None,
+        retry: bool = False,
+    ) -> Resource:
+        """Refit on what was known at `cutoff`, and compare with the `steps` steps that followed."""
+        return self._analyses.result("backtest", cutoff=cutoff, steps=steps, retry=retry)
+
+    def calibration(self, *, retry: bool = False) -> Resource:
         """Predicted values beside the returns that followed, on held-out episodes.
 
         The first call refits the model five times. If there are no `bins`, `reason` says why.
         """
-        return self._get("calibration")
+        return self._analyses.result("calibration", retry=retry)
 
     def report(self, path: str | os.PathLike[str] | None = None) -> str:
         """The model's report as one HTML page with no script, which is written to any `path`."""
@@ -102,6 +157,13 @@ class RemoteModel(Resource, Queries):
 
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))
+
+    def _profiled_function(self) -> ValueFunction:
+        function = self.download().function
+        if function.profile is None:  # The server completes an old model when it needs to.
+            self._get("effects")
+            function = self.download().function
+        return function
 
     def _answer(
         self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import httpx
 import orjson
@@ -85,8 +85,12 @@ class Transport:
         path: str,
         body: Body | None = None,
         params: Mapping[str, Any] | None = None,
+        into: BinaryIO | None = None,
     ) -> httpx.Response:
-        """The successful response to a request. A parameter that is None is left out."""
+        """The successful response to a request, whose content may be streamed `into` a file.
+
+        A parameter that is None is left out.
+        """
         headers = {}
         if body:
             headers = {"Content-Type": body.media_type, "Idempotency-Key": uuid.uuid4().hex}
@@ -96,9 +100,10 @@ class Transport:
             is_last = attempt == self._retries
             try:
                 content = body.content() if body else None
-                response = self._http.request(
+                with self._http.stream(
                     method, path, params=params, content=content, headers=headers
-                )
+                ) as response:
+                    _receive(response, into)
             except UnicodeEncodeError as error:
                 raise InputError(f"{quoted(error.object)} is not valid Unicode text.") from None
             except httpx.TransportError as error:
@@ -131,6 +136,15 @@ class Transport:
                 f"No answer from {self.url}: {error}. Start a server with `sparsetd serve`, or "
                 "check the URL."
             ) from None
+
+
+def _receive(response: httpx.Response, into: BinaryIO | None) -> None:
+    if into is None or not response.is_success:
+        response.read()
+        return
+    into.seek(0)  # An earlier attempt may have broken off.
+    into.truncate()
+    into.writelines(response.iter_bytes())
 
 
 def _load_authorities(verify: Verify) -> bool | ssl.SSLContext:

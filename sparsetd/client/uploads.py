@@ -46,16 +46,12 @@ class Uploader:
             from sparsetd.readers.hdf5 import load_episodes  # Slow to import.
 
             data = load_episodes(data)
-        if isinstance(data, str | os.PathLike):
-            path = Path(data)
-            body = Body(MEDIA_TYPES[format_of(path)], lambda: _file_chunks(path, self.report))
-            return self._post(self.dataset_id, body, fields, name)
         if data is None or holds_transition_arrays(data):
             arrays = {**(data or {}), **fields}
             if name is None:
                 name = arrays.pop("name", None)
             return self._send_arrays(arrays, name)
-        return self._post(self.dataset_id, _frame_body(data, self.report), fields, name)
+        return self._post(self.dataset_id, table_body(data, self.report), fields, name)
 
     def _send_arrays(self, fields: dict[str, Any], name: str | None) -> Resource:
         # Slow to import.
@@ -133,10 +129,14 @@ def _reported_chunks(
         report(n_rows_sent / n_rows)
 
 
-def _frame_body(frame: Any, report: Report) -> Body:
+def table_body(table: Any, report: Report) -> Body:
+    """A file as it is, or a frame as an Arrow stream."""
+    if isinstance(table, str | os.PathLike):
+        path = Path(table)
+        return Body(MEDIA_TYPES[format_of(path)], lambda: _file_chunks(path, report))
     # Slow to import.
     from sparsetd.client.bodies import arrow_stream
     from sparsetd.readers.tables.sources import arrow_table
 
-    table = arrow_table(frame)
-    return Body(ARROW, lambda: arrow_stream(table, report))
+    columns = arrow_table(table)
+    return Body(ARROW, lambda: arrow_stream(columns, report))

@@ -49,6 +49,16 @@ class Cache:
         return accumulate_statistics(batches, None, progress)
 
 
+class FittedBasis(Cache):
+    """Supplies a model's basis, so that its terms are not searched for again."""
+
+    def __init__(self, basis: Basis | None) -> None:
+        self._basis = basis
+
+    def basis(self, key: str, build: Callable[[], Basis]) -> Basis:
+        return self._basis or build()
+
+
 @dataclass(frozen=True)
 class BasisPlan:
     """The basis of a fit and its input columns, settled from the dataset's shape alone."""

@@ -13,6 +13,7 @@ from sparsetd._utils.arrays import Floats, Indices, dense
 from sparsetd.estimation.fixed_point import given_hyperparameters
 from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.traces import with_trace
+from sparsetd.options.fit import FitOptions
 from sparsetd.selection.candidates import fit_on_folds
 from sparsetd.selection.folds import N_FOLDS, Folds
 from sparsetd.selection.lambda_returns import discounted_cumsum
@@ -73,6 +74,13 @@ class _HeldOutRows:
             bootstrap_weights=np.concatenate([batch.bootstrap_weights for batch in batches]),
             groups=np.concatenate([batch.groups for batch in batches]),
         )
+
+
+def objection(options: FitOptions) -> str | None:
+    """Why a fit with these options has no calibration, whatever its data."""
+    if options.policy or options.iterates_values:
+        return "It is for state values by LSTD, Lasso-TD or Elastic-Net-TD."
+    return None
 
 
 def calibrate(problem: Problem) -> Calibration:

@@ -13,9 +13,21 @@ from sparsetd.data.observations import as_rows, has_column_names
 from sparsetd.errors import Diagnostic, InputError
 from sparsetd.predict import model_file
 from sparsetd.predict.action_values import Recommendation
+from sparsetd.predict.explanation import explain
 from sparsetd.predict.value_function import Answer, ValueFunction
 
 File = str | os.PathLike[str] | IO[bytes]
+
+
+@dataclass(frozen=True)
+class Explained:
+    """`value` = `base` + the sum of the `contributions`."""
+
+    value: Any
+    base: Any
+    """The value of the average state."""
+    contributions: Any
+    """By column: numbers for one state, arrays for several, and a frame for a frame."""
 
 
 class Queries(ABC):
@@ -32,6 +44,10 @@ class Queries(ABC):
     def _answer(
         self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool
     ) -> Answer: ...
+
+    @abstractmethod
+    def _profiled_function(self) -> ValueFunction:
+        """The value function with what it keeps of its data."""
 
     def value(
         self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
@@ -83,6 +99,26 @@ class Queries(ABC):
         answer, _ = self._ask(phi, observations, allowed=allowed_actions, sweeps_steps=True)
         return answer.diagnostics
 
+    def explain(
+        self, phi: Any = None, *, observations: Any = None, allowed_actions: Any = None
+    ) -> Explained:
+        """Each state's value as that of the average state plus a contribution of each column."""
+        frame = _states(phi, observations)
+        phi, observations, single = _as_query(phi, observations)
+        function = self._profiled_function()
+        found = explain(function, function.require_background(), phi, observations, allowed_actions)
+        if single:
+            contributions = dict(zip(found.columns, found.contributions[0].tolist(), strict=True))
+            return Explained(float(found.values[0]), float(found.base[0]), contributions)
+        by_column = frames.matrix_like(found.contributions, found.columns, frame)
+        if by_column is found.contributions:
+            by_column = dict(zip(found.columns, found.contributions.T, strict=True))
+        return Explained(
+            value=frames.column_like(found.values, "value", frame),
+            base=frames.column_like(found.base, "base", frame),
+            contributions=by_column,
+        )
+
     def _recommend(self, phi: Any, observations: Any, allowed: Any) -> tuple[Recommendation, bool]:
         answer, single = self._ask(phi, observations, allowed=allowed)
         if answer.recommendation is None:
@@ -98,13 +134,8 @@ class Queries(ABC):
         sweeps_steps: bool = False,
     ) -> tuple[Answer, bool]:
         """The answer, and whether the query was about a single state."""
-        if observations is None and has_column_names(phi):  # As in `model.value({"age": 50})`.
-            observations = phi
-            phi = None
-        phi, single_phi = as_rows(phi)
-        observations, single_observation = as_rows(observations)
-        answer = self._answer(phi, observations, with_errors, allowed, sweeps_steps)
-        return answer, single_phi or single_observation
+        phi, observations, single = _as_query(phi, observations)
+        return self._answer(phi, observations, with_errors, allowed, sweeps_steps), single
 
 
 @dataclass(frozen=True)
@@ -137,6 +168,19 @@ class Predictor(Queries):
         self, phi: Any, observations: Any, with_errors: bool, allowed: Any, sweeps_steps: bool
     ) -> Answer:
         return self.function.answer(phi, observations, with_errors, allowed, sweeps_steps)
+
+    def _profiled_function(self) -> ValueFunction:
+        return self.function
+
+
+def _as_query(phi: Any, observations: Any) -> tuple[Any, Any, bool]:
+    """`phi` and `observations` as rows, and whether they were a single state."""
+    if observations is None and has_column_names(phi):  # As in `model.value({"age": 50})`.
+        observations = phi
+        phi = None
+    phi, single_phi = as_rows(phi)
+    observations, single_observation = as_rows(observations)
+    return phi, observations, single_phi or single_observation
 
 
 def _states(phi: Any, observations: Any) -> Any:

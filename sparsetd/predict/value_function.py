@@ -26,6 +26,10 @@ from sparsetd.predict.steps import Steps
 
 _SPARSE_ROW_ENTRIES = 64
 """A guess at the nonzero features of a state, which sets how many are expanded at a time."""
+_FROM_EARLIER_RELEASE = (
+    "This model was saved by release 0.2.0, and keeps nothing of its data. Fit it again, or ask "
+    "its server for its effects and then download it again."
+)
 
 
 @dataclass(frozen=True)
@@ -161,6 +165,16 @@ class ValueFunction:
             sampling_errors=np.concatenate(error_blocks) if error_blocks else None,
             recommendation=Recommendation.concatenate(recommendations) if self.labels else None,
         )
+
+    def require_profile(self) -> Profile:
+        if self.profile is None:
+            raise InputError(_FROM_EARLIER_RELEASE)
+        return self.profile
+
+    def require_background(self) -> Background:
+        if self.background is None:
+            raise InputError(_FROM_EARLIER_RELEASE)
+        return self.background
 
     def clipped(self, values: Floats) -> Floats:
         return values if self.value_range is None else values.clip(*self.value_range)

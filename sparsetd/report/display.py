@@ -32,7 +32,7 @@ class Summary:
         sections = [
             self.sentences,
             self._feature_lines(),
-            self._note_lines(),
+            note_lines(self.notes),
             [f"{heading:9}{text}" for heading, text in self.facts],
         ]
         paragraphs = ["\n".join(map(escape_control_characters, lines)) for lines in sections]
@@ -70,9 +70,10 @@ class Summary:
         if self.n_more_features:
             yield f"and {self.n_more_features:,} more"
 
-    def _note_lines(self) -> Iterator[str]:
-        for note in self.notes:
-            yield from textwrap.wrap(f"Note: {note}", width=_LINE_WIDTH, subsequent_indent="  ")
+
+def note_lines(notes: Sequence[str]) -> Iterator[str]:
+    for note in notes:
+        yield from textwrap.wrap(f"Note: {note}", width=_LINE_WIDTH, subsequent_indent="  ")
 
 
 def escape_control_characters(text: str) -> str:

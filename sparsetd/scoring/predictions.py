@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,6 @@ from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.errors import Diagnostic, InputError, listing, quoted
-from sparsetd.predict.profile import Profile
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.like import require_same_steps
@@ -35,11 +34,18 @@ class Predictions:
     An episode's value counts the rewards after the last one logged. A step's counts its own too.
     """
 
-    def __init__(self, function: ValueFunction, data: Data, rows: Rows = "last") -> None:
+    def __init__(
+        self,
+        function: ValueFunction,
+        data: Data,
+        rows: Rows = "last",
+        progress: Callable[[float], None] = lambda done: None,
+    ) -> None:
         if rows not in ("last", "all"):
             raise InputError(f'rows is {quoted(rows)}; use "last" or "all".')
         self._function = function
-        self._profile = function.profile or Profile()
+        self._profile = function.require_profile()
+        self._progress = progress
         self._reading = data.layout.reading
         require_same_steps(self._reading, self._profile.reading)
         self._scorer = Scorer(function, data.layout, batch_metadata(data.batches, 0).k)
@@ -128,6 +134,7 @@ class Predictions:
         for visits in self._scorer.visits(rows, has_reward):
             allowed = self._scorer.allowed(visits.rows, of_next=False)
             scores = self._scorer.score(visits.states(), allowed)
+            self._progress(float(visits.rows.episode[0] / self.n_episodes))
             yield visits.rows.episode, visits.rows.step, scores
 
     def _by_episodes(self) -> Iterator[tuple[Indices, Indices, Scores]]:
@@ -138,6 +145,7 @@ class Predictions:
             rows = rows[np.flatnonzero(is_live)]
         if len(rows):
             for ends in self._scorer.visits(rows, rows.is_last):
+                self._progress(float(ends.rows.episode[0] / self.n_episodes))
                 self._score_ends(ends, scores)
         for piece in row_slices(self.n_episodes, 1, _PIECE_ROWS):
             episodes = np.arange(piece.start, piece.stop)

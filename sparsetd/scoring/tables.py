@@ -4,7 +4,6 @@ from typing import Any
 
 from sparsetd.bases.inputs import Input
 from sparsetd.data.layout import Column, Data, Layout
-from sparsetd.errors import InputError
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.tables.like import read_like
 from sparsetd.readers.tables.options import TableOptions
@@ -13,12 +12,8 @@ from sparsetd.readers.tables.scratch import Scratch
 
 def read_for(function: ValueFunction, table: Any, options: TableOptions, scratch: Scratch) -> Data:
     """A file or a frame, read as the model's dataset was. It needs only the model's columns."""
-    if function.profile is None:
-        raise InputError(
-            "This model was saved by an earlier release, and does not know how its data was read. "
-            "Fit it again, or download it again once the server has scored with it."
-        )
-    reading = function.profile.reading
+    profile = function.require_profile()
+    reading = profile.reading
     basis = function.basis
     if basis is None:
         return read_like(
@@ -28,7 +23,7 @@ def read_for(function: ValueFunction, table: Any, options: TableOptions, scratch
     reads_actions = any(summary.signal.source == "action" for summary in basis.history)
     layout = Layout(
         feature_names=[column.name for column in columns],
-        columns=None if function.profile.holds_phi else columns,
+        columns=None if profile.holds_phi else columns,
         actions=[] if reads_actions else None,
         reading=reading,
     )

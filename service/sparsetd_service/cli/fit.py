@@ -8,21 +8,18 @@ import typer
 
 from sparsetd_service.cli.failures import reported_failures
 from sparsetd_service.cli.fit_task import FitTask
+from sparsetd_service.cli.options import AsJson, Url, Verify, given, with_table_options
 from sparsetd_service.cli.parsing import parse_fit_options
 
-# An option's panel in --help also decides whether it goes to the upload or to the fit.
-_TABLE_PANEL = "Reading a table"
 _FIT_PANEL = "Fitting"
-
-
-def _table_option(text: str) -> Any:
-    return typer.Option(help=text, rich_help_panel=_TABLE_PANEL, show_default=False)
+"""The options in this panel of --help go to the fit."""
 
 
 def _fit_option(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=_FIT_PANEL, show_default=False)
 
 
+@with_table_options
 def fit(
     context: typer.Context,
     file: Annotated[
@@ -33,14 +30,8 @@ def fit(
         float | None, _fit_option("The discount, from 0 to 1. Required without --horizon.")
     ] = None,
     horizon: Annotated[int | None, _fit_option("The value counts this many steps.")] = None,
-    url: Annotated[
-        str | None,
-        typer.Option(help="The server; also SPARSETD_URL.", show_default="127.0.0.1:8000"),
-    ] = None,
-    verify: Annotated[
-        str,
-        typer.Option(help="Check an https certificate: true, false, or a file of authorities."),
-    ] = "true",
+    url: Url = None,
+    verify: Verify = "true",
     name: Annotated[
         str | None,
         typer.Option(help="The name of the model and of its dataset, which else has the file's."),
@@ -52,41 +43,7 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(help="Write the report to this HTML file.", dir_okay=False)
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a summary.")] = False,
-    episode: Annotated[str | None, _table_option("The column of ids; none, or endings.")] = None,
-    time: Annotated[str | None, _table_option("The column of times, or none.")] = None,
-    reward: Annotated[
-        str | None, _table_option("A column, or a number to pay at each step.")
-    ] = None,
-    action: Annotated[str | None, _table_option("The column of actions.")] = None,
-    propensity: Annotated[
-        str | None, _table_option("The column with the chance of the action taken, or none.")
-    ] = None,
-    terminated: Annotated[
-        str | None, _table_option("COLUMN or COLUMN:VALUE: nothing follows.")
-    ] = None,
-    truncated: Annotated[
-        str | None, _table_option("COLUMN or COLUMN:VALUE: the record stops.")
-    ] = None,
-    features: Annotated[list[str] | None, _table_option("Only these columns, with commas.")] = None,
-    ignore: Annotated[list[str] | None, _table_option("Not these columns.")] = None,
-    categorical: Annotated[
-        list[str] | None, _table_option("Columns whose values are labels.")
-    ] = None,
-    ending: Annotated[
-        str | None, _table_option("terminated or truncated, where no column says.")
-    ] = None,
-    reward_timing: Annotated[str | None, _table_option("leaving or arriving.")] = None,
-    period: Annotated[str | None, _table_option("row, a length, or day, week, month, ...")] = None,
-    until: Annotated[
-        str | None, _table_option("End of observation: a time, column, end or last_row.")
-    ] = None,
-    timezone: Annotated[
-        str | None, _table_option("Where periods start, as America/New_York.")
-    ] = None,
-    decimal: Annotated[str | None, _table_option("point or comma.")] = None,
-    dates: Annotated[str | None, _table_option("day_first, month_first or year_first.")] = None,
-    encoding: Annotated[str | None, _table_option("Of a CSV that is not UTF-8.")] = None,
+    as_json: AsJson = False,
     method: Annotated[
         str | None, _fit_option("elastic_net_td, lasso_td, lstd, fitted_q or q_learning.")
     ] = None,
@@ -121,6 +78,7 @@ def fit(
         float | None, _fit_option("Intervals hold with probability 1 − delta.")
     ] = None,
     seed: Annotated[int | None, _fit_option("Decides the folds.")] = None,
+    **table_options: Any,
 ) -> None:
     """Fit FILE, on a running server or with --local, and print what came out."""
     # These are said before a long upload, not after it.
@@ -134,7 +92,7 @@ def fit(
     with reported_failures():
         task = FitTask.checked(
             file=file,
-            table_options=_given_options(context, _TABLE_PANEL),
+            table_options=given(table_options),
             fit_options=parse_fit_options(_given_options(context, _FIT_PANEL)),
             name=name,
             save=save,
@@ -158,8 +116,4 @@ def _given_options(context: typer.Context, panel: str) -> dict[str, Any]:
         for parameter in context.command.params
         if getattr(parameter, "rich_help_panel", None) == panel
     }
-    return {
-        name: value
-        for name, value in context.params.items()
-        if name in names and value not in (None, (), [])
-    }
+    return given({name: value for name, value in context.params.items() if name in names})

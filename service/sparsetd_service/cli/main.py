@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from sparsetd_service.cli.fit import fit
+from sparsetd_service.cli.predict import predict
+from sparsetd_service.cli.questions import backtest, effects, explain, rule, segments
 from sparsetd_service.startup import lasting_imports
 from sparsetd_storage.errors import StoreError
 
@@ -32,7 +34,8 @@ def main(
     """Value functions from logged transitions."""
 
 
-app.command()(fit)
+for command in fit, predict, effects, explain, rule, segments, backtest:
+    app.command()(command)
 
 
 @app.command()

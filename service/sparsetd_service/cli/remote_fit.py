@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from sparsetd import Client, InputError
+from sparsetd import InputError
+from sparsetd_service.cli.connecting import connect
 from sparsetd_service.cli.fit_task import FitTask
-
-_BOOLEANS: dict[str, bool | str] = {"true": True, "false": False}
 
 
 def fit_on_server(task: FitTask, url: str | None, verify: str) -> dict[str, Any]:
     """Upload and fit the file, write any outputs, and return the API's answers."""
-    with Client(url, retries=2, verify=_BOOLEANS.get(verify.lower(), verify)) as client:
+    with connect(url, verify) as client:
         dataset = client.upload(task.file, name=task.dataset_name, **task.table_options)
         try:
             model = client.fit_record(dataset, name=task.name, **task.fit_options)

@@ -10,16 +10,20 @@ from sparsetd import InputError
 from sparsetd._utils.arrays import Array
 from sparsetd.data.labels import label
 from sparsetd.errors import MalformedError, TooLargeError
+from sparsetd.predict.explanation import Explanation, explain, explanation_work
 from sparsetd.predict.value_function import Answer, ValueFunction
 from sparsetd.readers.formats import NPY
 from sparsetd_schemas.queries import ValuesRequest
-from sparsetd_service.http.bodies import json_response
+from sparsetd_service.http.bodies import diagnostic_headers, json_response
 from sparsetd_service.readers.json import read_json
 from sparsetd_service.readers.url import ValueQuery, read_observation
 from sparsetd_service.settings import Settings
 from sparsetd_storage.files.npy import npy_bytes, view_npy
 
 _BYTES_PER_NUMBER = 8
+_MAX_EXPLAINED_ROWS = 1000
+_MAX_EXPLANATION_WORK = 100_000_000
+"""These keep an explanation to a few seconds of one thread."""
 
 
 def answer_one(function: ValueFunction, query: ValueQuery) -> Response:
@@ -39,6 +43,10 @@ def answer_one(function: ValueFunction, query: ValueQuery) -> Response:
     if query.with_errors:
         errors = answer.sampling_errors
         content["sampling_error"] = None if errors is None else errors[0]
+    if query.explains:
+        found = _explanation(function, query.phi, observations, query.allowed_actions)
+        content["base"] = found.base[0]
+        content["contributions"] = {name: row[0] for name, row in _contributions(found).items()}
     return json_response(content)
 
 
@@ -62,6 +70,10 @@ def answer_json(
         content["actions"] = recommendation.actions.tolist()
         content["q"] = _columns_by_action(recommendation.q, recommendation.labels)
         content["supported"] = _columns_by_action(recommendation.supported, recommendation.labels)
+    if query.explains:
+        found = _explanation(function, request.phi, request.observations, allowed_actions)
+        content["base"] = found.base
+        content["contributions"] = _contributions(found)
     return json_response(content)
 
 
@@ -73,6 +85,8 @@ def answer_npy(
     If more is asked for it is a matrix, whose further columns are the sampling error, and then
     the index of the best action (−1 if none is recommended) and the value of each action.
     """
+    if query.explains:
+        raise InputError("explain answers by column name; send the states as JSON.")
     states = _read_npy(body)
     _require_query_limits(function, settings, n_rows=len(states), n_numbers=states.size)
     if _holds_observations(states, function, query.states):
@@ -89,9 +103,26 @@ def answer_npy(
         if answer.recommendation is None:
             raise InputError("q needs a model that was fitted with a policy.")
         result = np.column_stack([result, answer.recommendation.indices, answer.recommendation.q])
-    codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in answer.diagnostics))
-    headers = {"Sparsetd-Diagnostics": codes} if codes else None
+    headers = diagnostic_headers(answer.diagnostics)
     return Response(npy_bytes(result), headers=headers, media_type=NPY)
+
+
+def _explanation(function: ValueFunction, phi: Any, observations: Any, allowed: Any) -> Explanation:
+    background = function.require_background()
+    work = explanation_work(function, background, of_phi=phi is not None)
+    max_rows = max(min(_MAX_EXPLANATION_WORK // max(work, 1), _MAX_EXPLAINED_ROWS), 1)
+    if len(observations if phi is None else phi) > max_rows:
+        raise TooLargeError(
+            f"This model explains up to {max_rows:,} states at a time; send fewer, or download it."
+        )
+    return explain(function, background, phi, observations, allowed)
+
+
+def _contributions(found: Explanation) -> dict[str, Array]:
+    """By column, without those that contribute nothing, of which a sparse model has many."""
+    used = np.flatnonzero(found.contributions.any(axis=0))
+    names = [found.columns[j] for j in used.tolist()]
+    return dict(zip(names, found.contributions[:, used].T.copy(), strict=True))
 
 
 def _screen_long_json(body: bytes, function: ValueFunction, settings: Settings) -> None:

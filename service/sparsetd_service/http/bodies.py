@@ -7,7 +7,7 @@ import orjson
 import xxhash
 from fastapi import Request, Response
 
-from sparsetd.errors import InputError, TooLargeError
+from sparsetd.errors import Diagnostic, InputError, TooLargeError
 from sparsetd.readers.formats import JSON
 from sparsetd_storage.db.keys import RequestKey
 
@@ -66,6 +66,12 @@ async def read_body(request: Request, max_bytes: int, remedy: str) -> bytes:
 def json_response(content: dict[str, Any]) -> Response:
     """JSON that may hold arrays, without the cost of a response model."""
     return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type=JSON)
+
+
+def diagnostic_headers(diagnostics: Collection[Diagnostic]) -> dict[str, str]:
+    """The header with the codes of any diagnostics, for a body that has no place for them."""
+    codes = ", ".join(dict.fromkeys(diagnostic.code for diagnostic in diagnostics))
+    return {"Sparsetd-Diagnostics": codes} if codes else {}
 
 
 def attachment_header(file_name: str) -> dict[str, str]:

@@ -31,6 +31,7 @@ class ValueQuery:
     """Whether the rows of an npy body are "phi" or "observations"."""
     with_errors: bool = False
     with_q: bool = False
+    explains: bool = False
     allowed_actions: list[Any] | None = None
 
 
@@ -54,6 +55,8 @@ def parse_query(query_string: bytes) -> ValueQuery:
             query.allowed_actions = [*(query.allowed_actions or ()), *_parse_mask(text)]
         elif name == "sampling_error":
             query.with_errors = _parse_boolean(name, text)
+        elif name == "explain":
+            query.explains = _parse_boolean(name, text)
         elif name == "q":
             query.with_q = _parse_boolean(name, text)
         else:

@@ -12,18 +12,12 @@ from sparsetd_schemas.common import Page, PageQuery
 from sparsetd_schemas.datasets import Dataset, DatasetSummary, JsonUpload, UploadQuery
 from sparsetd_service.context import Context, Service
 from sparsetd_service.http.openapi import documented_body
-from sparsetd_service.http.receiving import MULTIPART, receive_upload
+from sparsetd_service.http.receiving import MULTIPART, MULTIPART_SCHEMA, receive_upload
 from sparsetd_storage.db.datasets import DatasetRecord
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 _UPLOAD_BODY = documented_body(JsonUpload, NPZ, CSV, PARQUET, ARROW)
-_UPLOAD_BODY["requestBody"]["content"][MULTIPART] = {
-    "schema": {
-        "type": "object",
-        "properties": {"file": {"type": "string", "format": "binary"}},
-        "required": ["file"],
-    }
-}
+_UPLOAD_BODY["requestBody"]["content"][MULTIPART] = MULTIPART_SCHEMA
 
 
 @router.post("", status_code=201, openapi_extra=_UPLOAD_BODY)

@@ -55,6 +55,8 @@ async def download_report(model_id: str, service: Service) -> Response:
 def read_units(model_id: str, service: Service) -> Units:
     """What the model's values count, and how long its steps are."""
     model = service.store.models.get(model_id)
+    if model.status == "succeeded" and (profile := service.store.models.function(model_id).profile):
+        return Units.of(profile.reading)
     try:
         return Units.of(service.store.datasets.get(model.dataset_id).layout.reading)
     except NotFoundError:

@@ -2,17 +2,16 @@
 
 import csv
 import io
-import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from sparsetd import Predictor
-from sparsetd.predict.value_function import ValueFunction
+from sparsetd._utils.spreadsheets import escape_formula
 from sparsetd.readers.formats import CSV, NPZ
+from sparsetd.report.document import action_shares
 from sparsetd_schemas.queries import (
     Actions,
-    ActionShare,
     Bound,
     BoundQuery,
     Feature,
@@ -25,7 +24,6 @@ from sparsetd_service.context import Service
 from sparsetd_service.http.bodies import attachment_header, json_response
 
 router = APIRouter(prefix="/models/{model_id}", tags=["queries"])
-_FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
 
 @router.get("/weights", response_model=Weights)
@@ -63,7 +61,7 @@ def download_features(model_id: str, service: Service) -> Response:
     writer = csv.writer(file)
     writer.writerow(Feature.model_fields)
     for feature in service.store.models.features(model_id):
-        writer.writerow(_escape_formula(feature[name]) for name in Feature.model_fields)
+        writer.writerow(escape_formula(feature[name]) for name in Feature.model_fields)
     return Response(
         file.getvalue().encode("utf-8-sig"),  # Excel needs the byte-order mark to read UTF-8.
         headers=attachment_header(f"{model_id}-features.csv"),
@@ -74,7 +72,7 @@ def download_features(model_id: str, service: Service) -> Response:
 @router.get("/actions")
 async def read_actions(model_id: str, service: Service) -> Actions:
     """How often the policy takes each action in the logged states, and how often it was taken."""
-    return action_shares(await service.functions.get(model_id))
+    return Actions.model_validate(action_shares(await service.functions.get(model_id)))
 
 
 @router.get("/path", response_model=Path)
@@ -88,22 +86,3 @@ def read_bound(model_id: str, query: Annotated[BoundQuery, Query()], service: Se
     """Upper limits on the estimation error that hold with probability 1 − delta."""
     bounds, delta = service.store.models.bounds(model_id)
     return Bound.model_validate(bounds.report(query.delta or delta))
-
-
-def action_shares(function: ValueFunction) -> Actions:
-    """Each action's share under the logged policy and the model's. State values have none."""
-    if not (function.actions and function.labels):
-        return Actions(actions=[], agreement=None)
-    provenance = function.actions.provenance
-    rows = zip(function.labels, provenance.logged, provenance.chosen, strict=True)
-    shares = [
-        ActionShare(action=action, logged=logged_share, policy=policy_share)
-        for action, logged_share, policy_share in rows
-    ]
-    return Actions(actions=shares, agreement=provenance.agreement)
-
-
-def _escape_formula(cell: Any) -> Any:
-    if isinstance(cell, str) and _FORMULA_START.match(cell):
-        return f"'{cell}"
-    return cell

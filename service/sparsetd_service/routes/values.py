@@ -64,12 +64,20 @@ _SAMPLING_ERROR = {
     "description": "Also say how much the value would vary between datasets like this one.",
     "schema": {"type": "boolean", "default": False},
 }
+_EXPLAIN = {
+    "name": "explain",
+    "in": "query",
+    "description": "Also split the value into `base` and `contributions` by column.",
+    "schema": {"type": "boolean", "default": False},
+}
 
 
 @router.get(
     "/models/{model_id}/value",
     response_model=Value | PolicyValue,
-    openapi_extra={"parameters": [_MODEL_ID, _PHI, _OBSERVATION, _ALLOWED, _SAMPLING_ERROR]},
+    openapi_extra={
+        "parameters": [_MODEL_ID, _PHI, _OBSERVATION, _ALLOWED, _SAMPLING_ERROR, _EXPLAIN]
+    },
 )
 async def read_value(request: Request) -> Response:
     """The value of one state or, without one, the policy's value and its interval."""
@@ -78,8 +86,12 @@ async def read_value(request: Request) -> Response:
     function = await service.functions.get(model_id)
     query = parse_query(request.scope["query_string"])
     if query.phi is None and query.observation is None:
+        if query.explains:
+            raise InputError("explain needs a state, as in observation=NAME:VALUE,NAME:VALUE.")
         policy_value = await run_in_threadpool(service.store.models.policy_value, model_id)
         return json_response({"value": policy_value["estimate"], **policy_value})
+    if query.explains:
+        return await run_in_threadpool(answer_one, await service.profiled_function(model_id), query)
     return answer_one(function, query)
 
 
@@ -88,7 +100,7 @@ async def read_value(request: Request) -> Response:
     response_model=Values,
     responses={200: {"content": {NPY: {"schema": {"type": "string", "format": "binary"}}}}},
     openapi_extra={
-        "parameters": [_MODEL_ID, _STATES, _ALLOWED, _Q, _SAMPLING_ERROR],
+        "parameters": [_MODEL_ID, _STATES, _ALLOWED, _Q, _SAMPLING_ERROR, _EXPLAIN],
         **documented_body(ValuesRequest, NPY),
     },
 )
@@ -105,6 +117,8 @@ async def read_values(request: Request) -> Response:
     query = parse_query(request.scope["query_string"])
     if query.phi is not None or query.observation is not None:
         raise InputError("A state is in the URL; send the states in the body, or use GET.")
+    if query.explains:
+        function = await service.profiled_function(request.path_params["model_id"])
     answer = answer_json if media_type == JSON else answer_npy
     is_large = int(request.headers.get("content-length", _LARGE_BODY_BYTES)) >= _LARGE_BODY_BYTES
     async with service.large_query_slots if is_large else contextlib.nullcontext():
@@ -112,6 +126,6 @@ async def read_values(request: Request) -> Response:
         body = await read_body(request, settings.max_query_size, remedy)
         # Single queries must not wait while many rows are parsed, or a basis is built for them.
         is_one_product = media_type == NPY and not (function.basis or function.actions)
-        if len(body) <= _MAX_INLINE_BYTES or is_one_product:
+        if (len(body) <= _MAX_INLINE_BYTES or is_one_product) and not query.explains:
             return answer(function, body, query, settings)
         return await run_in_threadpool(answer, function, body, query, settings)

@@ -43,7 +43,7 @@ def test_settings_reproduce_a_fit_and_options_stay_as_asked():
     model = sparsetd.fit(LOG, episode="patient", gamma=0.9, basis="linear", lambda_=(1, 10))
     again = sparsetd.fit(LOG, episode="patient", **model.settings)
     assert again.weights == pytest.approx(model.weights)
-    assert model.options.lambda_ == [1, 10]
+    assert model.function.profile.options["lambda"] == [1, 10]
     assert isinstance(model, sparsetd.SavedModel)
 
 

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from sparsetd.inference.calibration import Calibration, calibrate
+from sparsetd import FitOptions
+from sparsetd.inference.calibration import Calibration, calibrate, objection
 from sparsetd_service.jobs.analyses.kinds import Json, Kind, Subject
 from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.jobs.tasks import prepare_problem
@@ -25,9 +26,7 @@ def run_calibration(subject: Subject, progress: Progress) -> Json:
 
 
 def _objection(settings: Json) -> str | None:
-    if settings.get("policy") or settings["method"] in ("fitted_q", "q_learning"):
-        return "It is for state values by LSTD, Lasso-TD or Elastic-Net-TD."
-    return None
+    return objection(FitOptions.parse(**settings))
 
 
 def _unavailable(reason: str) -> Json:

@@ -1,12 +1,16 @@
 """What defines a kind of analysis, and what its task is given."""
 
+import contextlib
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from sparsetd import FitError
+from sparsetd import FitError, FitOptions
+from sparsetd.control.target_policies import PolicyModels
+from sparsetd.data.layout import Data
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd_service.jobs.messages import Progress
 from sparsetd_service.jobs.tasks import DatasetFiles
@@ -32,6 +36,8 @@ class Subject:
     """The model's own dataset, with any batches appended since. None if it has been deleted."""
     target: DatasetFiles | None
     """The dataset to analyse or score: `training`, unless a scoring names another."""
+    policy_models: PolicyModels
+    """Those of the models that the settings name by `model_id` which still exist."""
 
     @property
     def dataset(self) -> DatasetFiles:
@@ -40,6 +46,12 @@ class Subject:
             raise FitError(DATASET_DELETED_MESSAGE)
         return self.target
 
+    def fitted_data(self) -> Data:
+        """The batches that the model was fitted to, checked for damage."""
+        files = dict(itertools.islice(self.dataset.files.items(), self.settings.get("n_batches")))
+        self.dataset.store.verify(self.dataset.id, files)
+        return replace(self.dataset, files=files).open()
+
     @classmethod
     def load(cls, store: Store, question: Question) -> Subject:
         model = store.models.get(question.model_id)
@@ -47,7 +59,13 @@ class Subject:
             dataset_id: _dataset_files(store, dataset_id)
             for dataset_id in {model.dataset_id, question.dataset_id}
         }
+        policy_models = {}
+        for policy in FitOptions.parse(**model.settings).given_policies:
+            if policy.model_id is not None:
+                with contextlib.suppress(NotFoundError):
+                    policy_models[policy.model_id] = store.models.function(policy.model_id)
         return cls(
+            policy_models=policy_models,
             settings=model.settings,
             function=store.models.function(model.id),
             parameters=question.parameters,
@@ -81,9 +99,14 @@ class Kind:
     """The answer that gives a reason in place of a result."""
 
 
-def run_as_json(subject: Subject, task: Callable[..., Any], progress: Progress) -> Any:
+def run_as_json(subject: Subject, task: Callable[..., Any], progress: Progress) -> Json:
+    return as_json(task(subject, progress))
+
+
+def as_json(result: Any) -> Json:
     """A task's result in the plain types that both databases hold. NaN becomes null."""
-    return orjson.loads(orjson.dumps(task(subject, progress), option=orjson.OPT_SERIALIZE_NUMPY))
+    plain: Json = orjson.loads(orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY))
+    return plain
 
 
 def _dataset_files(store: Store, dataset_id: str) -> DatasetFiles | None:
