@@ -12,7 +12,6 @@ import numpy as np
 
 from sparsetd._utils.frames import like
 from sparsetd.api.outputs import output_format, replacing, require_table, warn_of
-from sparsetd.api.tables import read_table
 from sparsetd.data.layout import Data
 from sparsetd.errors import InputError, MalformedError
 from sparsetd.options.fit import FitOptions
@@ -127,6 +126,8 @@ class SavedModel(Predictor):
 
     def _data_to_refit(self, table: Any, options: dict[str, Any]) -> tuple[Data, FitOptions]:
         """A dataset with all its columns, and the options that this model was asked for with."""
+        from sparsetd.readers.tables.reading import read_table  # Arrow is slow to import.
+
         profile = self.function.require_profile()
         asked = FitOptions.parse(**profile.options)
         data = self._data_at_hand(table, options)

@@ -1,4 +1,4 @@
-"""Effects, explanations, rules, segments and backtests as text. The input is the JSON of the API."""
+"""Effects, explanations, rules, segments and backtests as text, from the JSON of the API."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
