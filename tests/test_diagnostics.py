@@ -16,8 +16,10 @@ import pandas as pd
 import pytest
 
 import sparsetd
+from sparsetd.scoring.predictions import Predictions
+from sparsetd.scoring.tables import read_for
 from sparsetd_storage.store import Store
-from tests.support import staged
+from tests.support import calendars, staged
 
 ROOT = Path(__file__).parents[1]
 SEED = 0
@@ -380,6 +382,55 @@ def no_recommendation(client):
 @case
 def step_needed(client):
     return staged.learn(staged.trial()).check({"score": 0})
+
+
+# Predictions and backtests
+
+
+def of_predictions(model, data):
+    predictions = Predictions(model.function, data)
+    predictions.table()
+    return predictions.diagnostics()
+
+
+@case
+def no_ids(client):
+    model = regress(with_constant(X), X, method="lstd")
+    return of_predictions(model, model.data)
+
+
+@case
+def no_times(client):
+    table = {"episode": [1, 1], "time": [0, 1], "x": [0, 1], "next_x": [1, 2], "reward": [1, 2]}
+    model = sparsetd.fit(table, gamma=0.5, method="lstd")
+    return of_predictions(model, model.data)
+
+
+@case
+def no_history(client):
+    log = staged.trial()
+    firsts = log[log.time == 0].assign(terminated=False)
+    model = staged.learn(log)
+    return of_predictions(model, read_for(model.function, firsts, {}))
+
+
+@case
+def drift(client):
+    log = calendars.subscribers(300, price=3)
+    return sparsetd.fit(log, horizon=8, method="lstd").backtest().diagnostics
+
+
+@case
+def missed_total(client):
+    ages = np.tile(np.arange(12), 40)  # Rewards grow with age, which the features do not show.
+    log = {"episode": np.arange(480) // 12, "time": ages, "reward": ages + noise(480)}
+    return sparsetd.fit(log, ending="truncated", horizon=4, method="lstd").backtest().diagnostics
+
+
+@case
+def steps_as_time(client):
+    log = calendars.subscribers(100).drop(columns="time")
+    return sparsetd.fit(log, horizon=4, method="lstd").backtest().diagnostics
 
 
 @pytest.mark.parametrize("code", CASES)

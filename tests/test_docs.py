@@ -24,9 +24,10 @@ def run_page(page, server, folder):
     """The output of a page's Python blocks as one program, then of its bash blocks as another."""
     (folder / "examples").symlink_to(ROOT / "examples")
     text = page.read_text().replace("127.0.0.1:8000", server.url)
+    env = ENV | {"SPARSETD_URL": server.url}
     for language, command in ("python", [sys.executable]), ("bash", ["bash", "-eo", "pipefail"]):
         code = "".join(re.findall(f"```{language}\n(.*?)```", text, re.DOTALL))
-        output = subprocess.check_output([*command, "-c", code], cwd=folder, text=True, env=ENV)
+        output = subprocess.check_output([*command, "-c", code], cwd=folder, text=True, env=env)
     return output
 
 

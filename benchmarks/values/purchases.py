@@ -47,7 +47,9 @@ def fit(**options):
 
 
 def score(**options):
-    values = fit(**options).predict().to_pandas().set_index("episode")["value"]
+    values = (
+        fit(**options).predict().to_pandas().astype({"episode": str}).set_index("episode")["value"]
+    )
     return _score(values.loc[_purchases()[1].index.astype(str)].to_numpy())
 
 

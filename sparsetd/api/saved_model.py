@@ -14,13 +14,10 @@ from sparsetd._utils.frames import like
 from sparsetd.api.outputs import output_format, replacing, require_table, warn_of
 from sparsetd.data.layout import Data
 from sparsetd.errors import InputError, MalformedError
-from sparsetd.options.fit import FitOptions
 from sparsetd.predict import model_file
 from sparsetd.predict.effects import Effect, find_effects
 from sparsetd.predict.predictor import File, Predictor
 from sparsetd.predict.rule import Rule
-from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import function_summary
 from sparsetd.report.units import Units
@@ -28,6 +25,7 @@ from sparsetd.report.units import Units
 if TYPE_CHECKING:
     from sparsetd.analysis.backtest import Backtest
     from sparsetd.analysis.segments import Segments
+    from sparsetd.options.fit import FitOptions
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,9 +60,11 @@ class SavedModel(Predictor):
         # Arrow is slow to import.
         from sparsetd.scoring.files import write_predictions
         from sparsetd.scoring.predictions import Predictions
+        from sparsetd.scoring.tables import read_for
 
         table_format = None if to is None else output_format(to, table)
-        predictions = Predictions(self.function, self._episodes(table, options), rows)
+        data = self._data_at_hand(table, options) or read_for(self.function, table, options)
+        predictions = Predictions(self.function, data, rows)
         scores = None
         if to and table_format:
             with replacing(to) as file:
@@ -90,15 +90,9 @@ class SavedModel(Predictor):
         The episodes are those that were fitted. Given a `table`, and any `options` in which its
         reading differs, they are its own, and the model is fitted to them afresh.
         """
-        from sparsetd.analysis.segments import segments  # A saved model needs no training code.
-        from sparsetd.estimation.preparation import Cache, prepare
-        from sparsetd.fitting.fit import fit_problem
+        from sparsetd.api.refitting import refitted_segments  # Loading needs no training code.
 
-        data, asked = self._data_to_refit(table, options)
-        if any(policy.model_id for policy in asked.given_policies):
-            raise InputError("This model measures another, which it does not hold; fit it again.")
-        fitted = fit_problem(prepare(data, asked, Cache(), lambda done: None))
-        return segments(data, FitOptions.parse(**fitted.settings), fitted.function, by)
+        return refitted_segments(*self._data_to_refit(table, options), by)
 
     def backtest(
         self,
@@ -112,29 +106,17 @@ class SavedModel(Predictor):
 
         The data is what was fitted, or a `table` with any `options` in which its reading differs.
         """
-        from sparsetd.analysis.backtest import backtest  # A saved model needs no training code.
+        from sparsetd.analysis.backtest import backtest  # Loading needs no training code.
 
         cutoff = cutoff.isoformat() if isinstance(cutoff, date) else cutoff
         return backtest(*self._data_to_refit(table, options), cutoff, steps)
 
-    def _episodes(self, table: Any, options: dict[str, Any]) -> Data:
-        """The episodes that `predict` is asked about."""
-        from sparsetd.scoring.tables import read_for  # Arrow is slow to import.
-
-        data = self._data_at_hand(table, options)
-        return data or read_for(self.function, table, TableOptions.parse(**options), Scratch())
-
     def _data_to_refit(self, table: Any, options: dict[str, Any]) -> tuple[Data, FitOptions]:
-        """A dataset with all its columns, and the options that this model was asked for with."""
-        from sparsetd.readers.tables.reading import read_table  # Arrow is slow to import.
+        from sparsetd.api import refitting  # Loading needs no training code.
 
         profile = self.function.require_profile()
-        asked = FitOptions.parse(**profile.options)
-        data = self._data_at_hand(table, options)
-        if data is None:
-            read_as = profile.reading.options if profile.reading else {}
-            data = read_table(table, **read_as | options)
-        return data, asked if table is None else asked.model_copy(update={"n_batches": None})
+        data = self._data_at_hand(table, options) or refitting.read_whole(profile, table, options)
+        return data, refitting.asked_options(profile, is_own_data=table is None)
 
     def _data_at_hand(self, table: Any, options: dict[str, Any]) -> Data | None:
         """The dataset that `table` stands for, unless it is yet to be read."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sparsetd._utils.keywords import require_known
 from sparsetd.bases.inputs import Input
 from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.predict.value_function import ValueFunction
@@ -10,24 +11,28 @@ from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.scratch import Scratch
 
 
-def read_for(function: ValueFunction, table: Any, options: TableOptions, scratch: Scratch) -> Data:
+def read_for(
+    function: ValueFunction, table: Any, options: dict[str, Any], scratch: Scratch | None = None
+) -> Data:
     """A file or a frame, read as the model's dataset was. It needs only the model's columns."""
+    require_known(options, TableOptions.model_fields)
+    return read_like(table, _layout(function), TableOptions.parse(**options), scratch or Scratch())
+
+
+def _layout(function: ValueFunction) -> Layout:
+    """That of a dataset with just what the model reads."""
     profile = function.require_profile()
-    reading = profile.reading
     basis = function.basis
     if basis is None:
-        return read_like(
-            table, Layout(feature_names=function.names, reading=reading), options, scratch
-        )
+        return Layout(feature_names=function.names, reading=profile.reading)
     columns = [_column(each) for each in basis.inputs.used]
     reads_actions = any(summary.signal.source == "action" for summary in basis.history)
-    layout = Layout(
+    return Layout(
         feature_names=[column.name for column in columns],
         columns=None if profile.holds_phi else columns,
         actions=[] if reads_actions else None,
-        reading=reading,
+        reading=profile.reading,
     )
-    return read_like(table, layout, options, scratch)
 
 
 def _column(used: Input) -> Column:

@@ -63,10 +63,12 @@ def test_fit_reads_a_minari_folder(server, outside_data):
 
 
 @pytest.mark.slow
-def test_the_lifetime_value_example_beats_a_constant(server, outside_data):
+def test_the_lifetime_value_example_beats_a_constant(server, outside_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     script = Path(__file__).parents[2] / "examples" / "lifetime_value.py"
     result = run(server, sys.executable, script, outside_data / "CDNOW_master.txt")
     assert float(re.search(r"([\d.]+) of a constant's", result.stdout)[1]) <= 0.78, result
+    assert len(Path("scores.csv").read_text().splitlines()) == 1 + 23_570
 
 
 def test_fit_takes_a_horizon_in_the_place_of_gamma(server, tmp_path):

@@ -47,7 +47,7 @@ def test_a_curved_value_is_followed():
     x = np.linspace(-1.5, 3.5, 11)
     curvature = 1 / (1 - 0.81 * 0.64)
     truth = 1 / 0.19 + curvature * (x**2 - 1)
-    assert model.value(pd.DataFrame({"x0": x, "x1": 0})) == pytest.approx(truth, abs=0.7)
+    assert model.value(pd.DataFrame({"x0": x, "x1": 0})).to_numpy() == pytest.approx(truth, abs=0.7)
     assert not model.function.basis.history
 
 

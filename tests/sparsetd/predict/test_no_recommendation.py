@@ -92,8 +92,9 @@ def test_an_evaluated_model_takes_no_action_outside_its_data(name, request):
     model = request.getfixturevalue(name)
     log = machine(seed=1).replace({"site": {"b": "c"}})
     assert fit("one_hot", log, policy=model).policy_value.estimate is None
-    predictions = model.predict(log, rows="all")["action"].to_pylist()
-    assert [action is None for action in predictions] == (log.site == "c").tolist()
+    with pytest.warns(UserWarning, match="outside_data"):
+        actions = model.predict(log, rows="all")["action"]
+    assert actions.isna().tolist() == (log.site == "c").tolist()
 
 
 def test_predictions_keep_to_the_masks():
@@ -102,4 +103,5 @@ def test_predictions_keep_to_the_masks():
     phi = np.ones((300, 1))
     data = {"actions": actions, "allowed_actions": allowed, "terminated": np.ones(300, bool)}
     model = sparsetd.fit(phi, phi, actions, **data, gamma=0.9, policy="optimal", method="lstd")
-    assert model.predict(rows="all")["action"].to_pylist() == [1, 1, 0] * 100
+    with pytest.warns(UserWarning, match="no_ids"):
+        assert model.predict(rows="all")["action"].to_pylist() == [1, 1, 0] * 100

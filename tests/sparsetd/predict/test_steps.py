@@ -121,7 +121,7 @@ def test_predictions_follow_each_episodes_history(history):
     # Episode 1 awaits its second decision, 2 its third, and 3 its first; 0 is over.
     log = trial(4).iloc[[0, 1, 2, 3, 4, 6, 7, 8, 9]].copy()
     log.loc[[4, 8, 9], ["action", "reward", "terminated"]] = None, np.nan, False
-    assert model.predict(log)["action"].to_pylist() == [None, "treat", "wait", "treat"]
+    assert model.predict(log)["action"].fillna("").tolist() == ["", "treat", "wait", "treat"]
 
 
 @pytest.mark.parametrize("history", [None, True])
@@ -153,7 +153,7 @@ def test_other_history_reaches_predictions_and_evaluations():
 
     fresh = repeating(600, seed=1)
     evaluated = learn(fresh, policy=model, history=True, gamma=0.1)
-    taken = np.array(model.predict(fresh, rows="all")["action"].to_pylist())
+    taken = model.predict(fresh, rows="all")["action"].to_numpy()
     agreement = evaluated.function.actions.provenance.agreement
     assert agreement == pytest.approx(np.mean(taken == fresh.action))
 

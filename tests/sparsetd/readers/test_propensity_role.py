@@ -119,15 +119,15 @@ def test_a_dataset_that_has_the_column_as_a_feature_keeps_it(tmp_path):
     assert data.layout.feature_names == ["x", "propensity"]
     assert data.batches[1].decisions.propensities is None
     model = sparsetd.fit(stored, gamma=0.5, lambda_=0.01, basis="linear")
-    assert model.predict(table).equals(model.predict())
+    assert model.predict(table).equals(model.predict().to_pandas())
 
 
 def test_a_table_to_predict_for_needs_no_propensities():
     table = LOG.rename(columns={"propensity": "p"})
     data = sparsetd.read_table(table, propensity="p")
     model = sparsetd.fit(data, gamma=0.5, lambda_=0.01, basis="linear")
-    assert model.predict(table).equals(model.predict())
-    assert model.predict(table.drop(columns="p")).equals(model.predict())
+    assert model.predict(table).equals(model.predict().to_pandas())
+    assert model.predict(table.drop(columns="p")).equals(model.predict().to_pandas())
 
 
 def test_arrays_take_propensities_with_blanks():

@@ -189,7 +189,7 @@ def test_batches_keep_one_clock(tmp_path, options, cut, expected):
     logs = [log_of(times, np.ones(len(times))) for times in parts]
     data = read_batches(tmp_path, logs, ending="truncated", until="last_row", **options)
     assert paid(data) == expected
-    with pytest.raises(sparsetd.InputError, match="every batch needs the same"):
+    with pytest.raises(sparsetd.InputError, match="needs the same"):
         read_batches(tmp_path, logs[1:], data, timezone="Europe/Paris")
 
 

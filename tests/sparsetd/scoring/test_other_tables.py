@@ -10,8 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import sparsetd
-from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.scoring import states
 from sparsetd.scoring.files import write_predictions
 from sparsetd.scoring.predictions import Predictions
@@ -49,7 +47,7 @@ def model():
 
 
 def predictions(model, table, rows="last", **options):
-    data = read_for(model.function, table, TableOptions.parse(**options), Scratch())
+    data = read_for(model.function, table, options)
     return Predictions(model.function, data, rows)
 
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 from sparsetd import Diagnostic, InputError
 from sparsetd.data.layout import Data
 from sparsetd.readers.formats import Format
-from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.scoring.files import json_items, write_predictions
 from sparsetd.scoring.predictions import Predictions
@@ -49,7 +48,7 @@ def score_table(subject: Subject, path: Path, table: UploadedTable, progress: Pr
             "its type, as in 'Content-Type: text/csv', or as -F file=@log.csv."
         )
     scratch = Scratch(path.parent, table.max_unpacked_size)
-    data = read_for(subject.function, table.path, TableOptions(**table.options), scratch)
+    data = read_for(subject.function, table.path, table.options, scratch)
     return _write(subject, data, path, progress)
 
 
