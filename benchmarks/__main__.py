@@ -12,6 +12,7 @@ SECTIONS = (
     "paths",
     "service",
     "tables",
+    "predictions",
     "scale",
     "sizes",
     "hard_cases",
