@@ -75,6 +75,7 @@ def backtest(
     `options` must be those that were asked for, with nothing that was tuned on the later data.
     Raises `InputError` for a `cutoff` or `steps` of the wrong form.
     """
+    steps = int(steps) if isinstance(steps, np.integer) else steps
     if steps is not None and not (isinstance(steps, int) and 1 <= steps <= MAX_HORIZON):
         raise InputError(f"steps is {quoted(steps)}; use a whole number from 1 to {MAX_HORIZON:,}.")
     if not options.follows_log:

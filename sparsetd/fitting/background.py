@@ -2,13 +2,16 @@
 
 Each variable gets evenly spaced quantiles of its own, and the variables are paired so as to have
 the data's rank correlations (Iman and Conover, 1982). So a model's file holds no row of its data.
+A table knows no state but the real ones, and keeps some of those that it would answer for anyway.
 """
 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal
+from sparsetd.bases.one_hot import NAMED_COLUMNS
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.logged_states import LoggedStates
+from sparsetd.fitting.quantiles import is_personal, masked_quantiles
 from sparsetd.predict.background import Background
 from sparsetd.predict.drivers import input_of, used_variables, values_of
 from sparsetd.predict.value_function import ValueFunction
@@ -19,7 +22,8 @@ _MAX_CELLS = 8192
 """Many variables get fewer states, since an explanation's work grows with both."""
 _MAX_GREEDY_FEATURES = 64
 """With more of the user's own features, a greedy value is explained by its regression on them."""
-_MAX_DISCRETE_VALUES = 32
+_MAX_WITHHELD_SHARE = 0.1
+"""If a table must withhold more of its states, the rest no longer stand for the data."""
 _BLOCK_WIDTH = 64
 """Correlations are kept within blocks of so many variables, which bounds the work."""
 _PAIRING_ROUNDS = 4
@@ -30,8 +34,10 @@ def find_background(function: ValueFunction, problem: Problem) -> Background:
     features = problem.statistics.features
     states: Floats = np.empty((0, 0))
     if function.basis or _is_greedy_in_few_features(function):
-        sample = dense(LoggedStates.of(function, problem, _SAMPLED_ROWS).states)
-        states = _representatives(function, sample)
+        logged = LoggedStates.of(function, problem, _SAMPLED_ROWS)
+        is_table = function.basis and function.basis.tabular
+        choose = _real_states if is_table else _synthetic_states
+        states = choose(function, dense(logged.states), logged.episodes)
     return Background(states=states, means=features.mean, deviations=features.deviation)
 
 
@@ -43,15 +49,30 @@ def _is_greedy_in_few_features(function: ValueFunction) -> bool:
     return actions.provenance.greedy and len(function.weights) <= _MAX_GREEDY_FEATURES
 
 
-def _representatives(function: ValueFunction, sample: Floats) -> Floats:
+def _middles(n_rows: int, n_variables: int) -> Indices:
+    """The middle rows of equally long stretches, one for each state that is kept."""
+    n_states = int(np.clip(_MAX_CELLS // max(n_variables, 1), *_N_STATES_RANGE))
+    return ((np.arange(n_states) + 0.5) * n_rows / n_states).astype(int)
+
+
+def _real_states(function: ValueFunction, sample: Floats, episodes: Indices) -> Floats:
+    """States at even quantiles of the value, with no personal number that their names lack."""
+    is_withheld = np.zeros(len(sample), bool)
+    for variable in range(NAMED_COLUMNS, sample.shape[1]):
+        is_withheld |= is_personal(sample[:, variable], episodes)
+    if is_withheld.mean() > _MAX_WITHHELD_SHARE:
+        return np.empty((0, 0))
+    sample = sample[~is_withheld]
+    order = np.argsort(values_of(function, sample), kind="stable")
+    return sample[np.random.default_rng(0).permutation(order[_middles(*sample.shape)])]
+
+
+def _synthetic_states(function: ValueFunction, sample: Floats, episodes: Indices) -> Floats:
     used = np.flatnonzero(used_variables(function))
-    n_states = int(np.clip(_MAX_CELLS // max(len(used), 1), *_N_STATES_RANGE))
-    middles = ((np.arange(n_states) + 0.5) * len(sample) / n_states).astype(int)
+    middles = _middles(len(sample), len(used))
+    n_states = len(middles)
     values = values_of(function, sample)
     rng = np.random.default_rng(0)
-    if function.basis and function.basis.tabular:  # A table knows no state but the real ones.
-        return sample[rng.permutation(np.argsort(values, kind="stable")[middles])]
-
     states = np.zeros((n_states, sample.shape[1]))
     for start in range(0, len(used), _BLOCK_WIDTH):
         block = used[start : start + _BLOCK_WIDTH]
@@ -64,7 +85,10 @@ def _representatives(function: ValueFunction, sample: Floats) -> Floats:
             order = np.argsort(keys)
             ranks[i, order] = _midranks(keys[order])
             quantile_ranks[i] = ranks[i, order[middles]]
-            quantiles[i] = _smoothed(cells[order], cells[order[middles]])
+            if column and (column.is_category or column.two_valued):
+                quantiles[i] = cells[order[middles]]
+            else:
+                quantiles[i] = masked_quantiles(cells[order], episodes[order], middles)
         pairing = _pairing(_correlations(ranks), quantile_ranks, rng)
         states[:, block] = np.take_along_axis(quantiles, pairing, axis=1).T
     return states
@@ -82,22 +106,6 @@ def _midranks(ascending: Floats) -> Floats:
     keys = np.where(np.isnan(ascending), np.inf, ascending)
     bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
     return np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
-
-
-def _smoothed(ascending: Floats, quantiles: Floats) -> Floats:
-    """`quantiles`, or for a continuous variable the mean of the stretch that each stands for.
-
-    That keeps the mean of a skewed variable, and averages neighbouring rows' values.
-    """
-    numbers = ascending[~np.isnan(ascending)]
-    n_quantiles = np.count_nonzero(~np.isnan(quantiles))
-    is_whole = (numbers == numbers.round()).all()
-    if is_whole or np.count_nonzero(np.diff(numbers)) < _MAX_DISCRETE_VALUES or not n_quantiles:
-        return quantiles
-    bounds = np.linspace(0, len(numbers), n_quantiles + 1)
-    sums = np.append(0, np.cumsum(numbers - numbers[0]))
-    means = np.diff(np.interp(bounds, np.arange(len(sums)), sums)) / np.diff(bounds)
-    return np.append(numbers[0] + means, quantiles[n_quantiles:])
 
 
 def _correlations(rows: Floats) -> Floats:

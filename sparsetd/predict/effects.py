@@ -32,6 +32,8 @@ MAX_LEVELS = 30
 """A category shows only its commonest levels, though rarer ones count in its importance."""
 
 _HISTORY_BINS = 10
+_RANK_TOLERANCE = 1e-9
+"""An eigenvalue below this share of the largest is rounding error."""
 _MAX_ENTRIES = 1 << 24
 _MIN_AVERAGED_STATES = 2
 """A wide model averages over fewer states, to bound the work. One is exact if it is additive."""
@@ -64,7 +66,7 @@ def find_effects(function: ValueFunction, background: Background) -> list[Effect
     is_used = used_variables(function)
     drivers = drivers_of(function)
     used = [driver for driver in drivers if is_used[driver.variables].any()]
-    grids = [grid_of(function, driver, states) for driver in used]
+    grids = [grid_of(function, driver, background) for driver in used]
     entries = sum(len(grid.values) for grid in grids) * entries_per_state(function)
     others = states[: max(_MAX_ENTRIES // max(entries, 1), _MIN_AVERAGED_STATES)]
 
@@ -79,12 +81,29 @@ def _partial_dependence(
     function: ValueFunction, driver: Driver, settings: Floats, others: Floats
 ) -> Floats:
     """For each row of `settings`, the mean value of the `others` with the driver set to it."""
-    means = np.empty(len(settings))
+    values = np.empty((len(settings), len(others)))
     for rows in row_slices(len(settings), others.size, 1 << 20):
         states = np.tile(others, (len(settings[rows]), 1))
         states[:, driver.variables] = np.repeat(settings[rows], len(others), axis=0)
-        means[rows] = known_mean(values_of(function, states).reshape(-1, len(others)))
-    return means
+        values[rows] = values_of(function, states).reshape(-1, len(others))
+    return _adjusted_means(values) if np.isnan(values).any() else values.mean(axis=1)
+
+
+def _adjusted_means(values: Floats) -> Floats:
+    """The mean of each row of a table with gaps, adjusted for the columns in which it has values.
+
+    These are the least-squares means of the two-way layout (Yates, 1934). Plain means would credit
+    a setting with the effect of whatever occurs beside it. Rows that share no column, even through
+    others, keep the difference of their plain means.
+    """
+    means = known_mean(values)
+    is_known = ~np.isnan(values)
+    residuals = values - means[:, None]
+    within_columns = np.nansum(residuals - known_mean(residuals.T), axis=1)
+    overlaps = (is_known / np.maximum(is_known.sum(axis=0), 1)) @ is_known.T
+    information = np.diag(is_known.sum(axis=1)) - overlaps
+    inverse = np.linalg.pinv(information, rtol=_RANK_TOLERANCE, hermitian=True)
+    return np.asarray(means + inverse @ within_columns)
 
 
 def _effect(function: ValueFunction, driver: Driver, grid: Grid, dependence: Floats) -> Effect:

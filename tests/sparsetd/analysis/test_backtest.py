@@ -202,3 +202,10 @@ def test_logs_that_release_0_2_stored_without_their_last_steps(tmp_path):
         result = run(Data(store.arrays.batches(record.id, record.files, None), record.layout))
     assert (result.cutoff, result.steps, result.n_episodes) == ("2024-02-29", 1, 36)
     assert result.total_ratio == pytest.approx(1)
+
+
+def test_steps_may_be_a_numpy_integer():
+    log = pd.DataFrame({"episode": np.repeat(np.arange(5), 6), "time": np.tile(np.arange(6), 5)})
+    log = log.assign(x=np.arange(30) % 4, reward=np.arange(30) % 4 + 1)
+    result = run(log, steps=np.int64(2), ending="truncated")
+    assert json.dumps([result.steps, result.n_episodes]) == "[2, 5]"

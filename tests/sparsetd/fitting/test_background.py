@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sparsetd
 from sparsetd.predict.background import Background
 from tests.support.explained import EXACT, one_step, with_background
 
@@ -37,6 +38,36 @@ def test_states_keep_means_blanks_and_rank_correlations(case):
 def test_no_continuous_value_is_a_real_one(case):
     frame, background = case
     assert not np.isin(background.states[:, :2], frame[["income", "debt"]]).any()
+
+
+def people(n):
+    """Four rows each, with an income and a salary that are theirs alone."""
+    rng = np.random.default_rng(n)
+    log = pd.DataFrame({"episode": np.repeat(np.arange(n), 4), "time": np.tile(np.arange(4), n)})
+    log[["a", "b", "c", "d"]] = rng.integers(2, size=(4 * n, 4))
+    log["income"] = np.repeat(rng.lognormal(10, 1, n), 4)
+    log["salary"] = np.repeat(rng.integers(10_000, 999_999, n), 4)
+    return log.assign(reward=log["income"] / 1e4 + log["salary"] / 1e5 + log["a"])
+
+
+@pytest.mark.parametrize("n", [6, 20, 75])
+def test_a_small_log_gives_no_episode_s_numbers_away(n):
+    log = people(n)
+    model = sparsetd.fit(log, ending="truncated", basis="linear", **EXACT)
+    kept = model.function.background.states[:, 4:]
+    real = log[["income", "salary"]].to_numpy()
+    assert not np.isclose(kept[:, None], real, rtol=1e-9).any()
+    np.testing.assert_allclose(kept.mean(axis=0), real.mean(axis=0), rtol=1e-4)
+
+
+def test_a_table_keeps_no_personal_number_that_its_names_lack():
+    log = people(20)
+    model = sparsetd.fit(log, ending="truncated", basis="one_hot", **EXACT)
+    assert not model.function.background.states.size
+    explained = model.explain(log.iloc[:1, 2:8])
+    np.testing.assert_allclose(
+        explained.base + explained.contributions.sum(axis=1), explained.value
+    )
 
 
 def test_a_background_survives_its_arrays(case):

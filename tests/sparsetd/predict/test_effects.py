@@ -48,6 +48,30 @@ def test_a_table_leaves_out_the_states_that_never_occur():
     assert levels(effects["a"]) == pytest.approx({0: -2, 1: 4})
 
 
+def test_a_table_gives_no_effect_to_a_column_that_only_moves_with_another():
+    states = [(a, b) for a in range(4) for b in range(4) if abs(a - b) <= 1]
+    frame = pd.DataFrame(states * 32, columns=["a", "b"])
+    effects = effects_of(one_step(frame, 10 * frame["a"] - frame["b"]), basis="one_hot", **EXACT)
+    for name, slope in ("a", 10), ("b", -1):
+        np.testing.assert_allclose(np.diff(list(levels(effects[name]).values())), slope)
+
+
+@pytest.mark.parametrize("kind", ["skewed", "mostly zero", "rarely blank"])
+def test_a_few_rows_can_make_a_column_the_most_important(kind):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=3000)
+    x = {
+        "skewed": rng.lognormal(0, 2.5, 3000).round(),
+        "mostly zero": np.append([900, 1000, 1200], np.zeros(2997)),
+        "rarely blank": np.append([np.nan] * 3, rng.normal(size=2997)),
+    }[kind]
+    part = np.nan_to_num(x, nan=600)
+    data = one_step(pd.DataFrame({"z": z, "x": x}), part + 10 * z)
+    effects = effects_of(data, basis="linear", **EXACT)
+    assert list(effects) == ["x", "z"]
+    assert effects["x"].importance == pytest.approx(part.std(), rel=0.05)
+
+
 def test_history_has_plain_names_that_no_column_has():
     effects = effects_of(sparsetd.read_table(habits(), ending="truncated"), gamma=0.8)
     top = next(iter(effects.values()))
