@@ -415,6 +415,13 @@ def no_history(client):
 
 
 @case
+def all_terminated(client):
+    table = {"episode": [1, 1], "x": [0, 1], "reward": [1, 2]}
+    model = sparsetd.fit(table, ending="terminated", gamma=0.5, method="lstd")
+    return of_predictions(model, model.data)
+
+
+@case
 def drift(client):
     log = calendars.subscribers(300, price=3)
     return sparsetd.fit(log, horizon=8, method="lstd").backtest().diagnostics

@@ -11,10 +11,11 @@ from sparsetd.dictionary.stepwise import least_squares
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.background import find_background
 from sparsetd.fitting.rule import find_rule
-from sparsetd.predict.profile import Profile, Transit
+from sparsetd.predict.profile import LONG_EPISODE_SHARE, Profile, Transit
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.scoring.states import Scorer
 
+_LENGTH_ROWS = 100_000
 _TRANSIT_ROWS = 20_000
 _TRANSIT_CELLS = 1 << 22
 _MAX_TRANSIT_FEATURES = 100
@@ -31,9 +32,18 @@ def with_profile(function: ValueFunction, problem: Problem) -> ValueFunction:
         reading=reading,
         holds_phi=problem.layout.columns is None,
         transit=_fit_transit(function, problem),
+        long_episode=_long_episode(function, problem),
         rule=find_rule(function, problem),
     )
     return replace(function, profile=profile, background=find_background(function, problem))
+
+
+def _long_episode(function: ValueFunction, problem: Problem) -> int:
+    if not (function.basis and function.basis.history):
+        return 0
+    rows = Trajectories.of(problem.uploaded, _LENGTH_ROWS)
+    lengths = rows.step[rows.is_last] + 1
+    return int(np.quantile(lengths, 1 - LONG_EPISODE_SHARE, method="lower"))
 
 
 def _fit_transit(function: ValueFunction, problem: Problem) -> Transit:

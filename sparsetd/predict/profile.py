@@ -9,6 +9,9 @@ from sparsetd._utils.arrays import Floats, Matrix, dense
 from sparsetd.data.layout import Reading, Record
 from sparsetd.predict.rule import Rule
 
+LONG_EPISODE_SHARE = 0.1
+"""Small enough to show a table of recent rows, and too large to describe any one episode."""
+
 
 class Transit(Record):
     """How much a step adds to the value of a state that is merely carried forward.
@@ -39,5 +42,7 @@ class Profile(Record):
     holds_phi: bool = False
     """Whether the dataset holds features, and not raw columns."""
     transit: Transit = Transit()
+    long_episode: int = 0
+    """The number of steps that `LONG_EPISODE_SHARE` of the episodes reach; 0 without history."""
     rule: Rule | None = None
     """None for state values."""

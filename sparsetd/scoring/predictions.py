@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsetd._utils.arrays import Floats, Indices, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, row_slices
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data
 from sparsetd.data.trajectories import Trajectories
@@ -17,6 +17,7 @@ from sparsetd.errors import Diagnostic, InputError, listing, quoted
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.like import require_same_steps
+from sparsetd.scoring.cautions import UnseenBlanks, diagnose_all_terminated, diagnose_history
 from sparsetd.scoring.roster import Roster
 from sparsetd.scoring.states import Scorer, Scores, Visits
 
@@ -52,6 +53,7 @@ class Predictions:
         self._scorer.features  # noqa: B018  It raises if the dataset lacks a column.
         self._roster = Roster.of(data)
         self._by_step = rows == "all"
+        self._blanks = UnseenBlanks(self._scorer)
         self._n_outside = 0
         self._first_outside: list[int] = []
 
@@ -87,6 +89,7 @@ class Predictions:
 
     def pieces(self) -> Iterator[pa.RecordBatch]:
         """The rows in the order of id and step."""
+        self._blanks = UnseenBlanks(self._scorer)
         self._n_outside = 0
         self._first_outside = []
         for episodes, steps, scores in self._by_steps() if self._by_step else self._by_episodes():
@@ -105,12 +108,12 @@ class Predictions:
         if self._roster.last_times is None and "time" in roles:
             message = "A dataset keeps times only if it is a log, so time is null."
             found.append(Diagnostic("no_times", message))
-        if self._scorer.history and self._has_first_steps_only:
-            message = (
-                "Each episode has one row, so each is valued as new. The model uses an episode's "
-                "earlier rows; if these have any, include them."
-            )
-            found.append(Diagnostic("no_history", message))
+        if self._roster.is_over.all() and not self._by_step:
+            found.append(diagnose_all_terminated(self._reading))
+        elif self._scorer.history:
+            long_episode = self._profile.long_episode
+            found += diagnose_history(self._rows.step, self.n_episodes, self._reading, long_episode)
+        found += self._blanks.diagnose()
         if self._n_outside:
             ids = listing(self._ids.take(self._first_outside).to_pylist(), _MAX_IDS_LISTED)
             message = (
@@ -124,16 +127,16 @@ class Predictions:
     def _rows(self) -> Trajectories:
         return Trajectories.of(self._roster.batches)
 
-    @property
-    def _has_first_steps_only(self) -> bool:
-        return self.n_episodes > 1 and not self._rows.step.any()
+    def _score(self, states: Matrix, allowed: Mask | None = None) -> Scores:
+        self._blanks.count(states)
+        return self._scorer.score(states, allowed)
 
     def _by_steps(self) -> Iterator[tuple[Indices, Indices, Scores]]:
         rows = self._rows
         has_reward = ~(rows.is_last & self._roster.is_pending[rows.episode])
         for visits in self._scorer.visits(rows, has_reward):
             allowed = self._scorer.allowed(visits.rows, of_next=False)
-            scores = self._scorer.score(visits.states(), allowed)
+            scores = self._score(visits.states(), allowed)
             self._progress(float(visits.rows.episode[0] / self.n_episodes))
             yield visits.rows.episode, visits.rows.step, scores
 
@@ -157,12 +160,12 @@ class Predictions:
         is_pending = self._roster.is_pending[ends.rows.episode]
         if is_pending.any():
             pending = ends[np.flatnonzero(is_pending)]
-            scores.assign(pending.rows.episode, scorer.score(pending.states()))
+            scores.assign(pending.rows.episode, self._score(pending.states()))
         if is_pending.all():
             return
         ends = ends[np.flatnonzero(~is_pending)]
         states = ends.next_states()
-        after = scorer.score(states, scorer.allowed(ends.rows, of_next=True))
+        after = self._score(states, scorer.allowed(ends.rows, of_next=True))
         opens = np.flatnonzero(self._roster.is_open[ends.rows.episode])
         for block in row_slices(len(opens), self._function.entries_per_row, 1 << 18):
             picks = opens[block]
@@ -207,9 +210,8 @@ class Predictions:
         last = self._roster.last_times
         times = last.at(episodes, steps) if last and self._by_step else self._as_of[episodes]
         if self._is_dated:
-            return (
-                _with_nulls((times * 1e3).round()).cast(pa.int64(), False).cast(pa.timestamp("ms"))
-            )
+            milliseconds = _with_nulls((times * 1e3).round()).cast(pa.int64(), False)
+            return milliseconds.cast(pa.timestamp("ms", "UTC" if last and last.is_utc else None))
         return _with_nulls(times).cast(pa.int64() if self.has_whole_times else pa.float64())
 
 

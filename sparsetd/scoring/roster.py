@@ -16,6 +16,8 @@ from sparsetd.data.open_steps import episodes_of_last_steps
 from sparsetd.data.renumbering import renumbered
 from sparsetd.data.transitions import Decisions, Transitions
 from sparsetd.data.views import Patched, RowView
+from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.periods import Period
 from sparsetd.readers.tables.step_spacing import Spacing
 
 
@@ -28,6 +30,8 @@ class LastTimes:
     is_partial: Mask
     """Whether it is a period that was not observed to its end, in an episode that goes on."""
     spacing: Spacing | None
+    is_utc: bool
+    """Whether they are moments in UTC, and not readings of the rows' own clock."""
 
     @property
     def as_of(self) -> Floats:
@@ -132,8 +136,17 @@ def _of_log(
         if not reading.arriving:  # A terminal step is itself a transition, and follows none.
             last_steps -= is_over & is_whole & (last_steps > 0)
         is_partial = (~is_whole | bool(reading.lost_last_steps)) & ~is_over
-        times = LastTimes(of_latest("times"), last_steps, is_partial, Spacing.of(reading))
+        spacing = Spacing.of(reading)
+        times = LastTimes(of_latest("times"), last_steps, is_partial, spacing, _is_utc(reading))
     return Roster(batches, ids, times, is_over, is_open, is_pending=~is_over & ~is_open)
+
+
+def _is_utc(reading: Reading) -> bool:
+    """Times with a zone are kept in UTC, but periods of whole days follow the local clock."""
+    options = TableOptions.parse(period=reading.options.get("period"))
+    if reading.zoned and options.period and options.resamples:
+        return not Period.parse(options.period, reading.dated).whole_days
+    return bool(reading.zoned)
 
 
 def _latest_steps(ids_by_batch: list[Array], n_steps: int) -> tuple[pa.Array | None, Indices]:

@@ -32,14 +32,19 @@ def read_like(table: Any, layout: Layout, options: TableOptions, scratch: Scratc
     ]
     options = TableOptions.parse(**unused | {"categorical": literal_ids} | options.given())
     blank = fitted.model_copy(update={"last_time": None, "partial_period": False})
-    blank = blank.model_copy(update={"lost_last_steps": False, "n_filled": 0})
+    blank = blank.model_copy(update={"lost_last_steps": False, "n_filled": 0, "gaps": None})
     data = read_next(
         table, options, Data([], layout.model_copy(update={"reading": blank})), scratch
     )
-    assert data.layout.reading is not None
+    reading = data.layout.reading
+    assert reading is not None
+    require_same_steps(reading, fitted)
     if options.until is None:
-        _require_known_end(data.layout.reading, fitted)
-    return data
+        _require_known_end(reading, fitted)
+    if fitted.gaps and reading.dated == fitted.dated:  # A short table may not show its spacing.
+        gaps = (*(reading.gaps or ()), *fitted.gaps)
+        reading = reading.model_copy(update={"gaps": (min(gaps), max(gaps))})
+    return Data(data.batches, data.layout.model_copy(update={"reading": reading}))
 
 
 def require_same_steps(reading: Reading | None, fitted: Reading | None) -> None:

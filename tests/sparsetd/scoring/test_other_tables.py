@@ -158,3 +158,60 @@ def test_a_period_that_is_not_over_is_still_to_come(reward_timing):
     in_mid_may = scores(model, log, until="2024-05-15")
     assert set(in_mid_may["time"]) == {pd.Timestamp("2024-04-01")}
     pd.testing.assert_frame_equal(in_mid_may, scores(model, log, until="2024-04-30"))
+
+
+def messages(model, table, **options):
+    found = predictions(model, table, **options)
+    found.table()
+    return {diagnostic.code: diagnostic.message for diagnostic in found.diagnostics()}
+
+
+def test_a_table_of_recent_rows_is_reported(model):
+    log = customers(200, seed=4)
+    assert messages(model, log) == {}
+    assert "more than 3 steps" in messages(model, log.groupby("who").tail(3))["no_history"]
+    assert messages(model, log[log["who"] < 5].groupby("who").tail(3)) == {}
+
+
+def test_last_rows_are_reported_though_silent_periods_follow():
+    log = customers(600).drop(columns="status").query("paid > 0")
+    roles = {"episode": "who", "time": "month", "reward": "paid", "ending": "truncated"}
+    model = sparsetd.fit(log, **roles, period=1, until="end", gamma=0.8)
+    assert "no_history" not in messages(model, log)
+    assert "one row" in messages(model, log.groupby("who").tail(1))["no_history"]
+
+
+def test_blanks_that_the_model_never_saw_are_reported(model):
+    log = customers(30)
+    n_live = (log.groupby("who").tail(1)["status"] == "here").sum()
+    assert f"plan ({n_live})" in messages(model, log.assign(plan=None))["unseen_blank"]
+
+
+def test_an_inherited_ending_that_leaves_no_value_is_reported():
+    log = customers(50).drop(columns="status")
+    roles = {"episode": "who", "time": "month", "reward": "paid"}
+    model = sparsetd.fit(log, **roles, ending="terminated", gamma=0.8, basis="linear")
+    assert "ending=truncated" in messages(model, log)["all_terminated"]
+    assert messages(model, log, ending="truncated") == {}
+
+
+@pytest.mark.parametrize("period", [None, "hour", "day"])
+def test_times_with_a_zone_come_back_as_the_same_moments(period):
+    log = customers(50)
+    hours = pd.to_timedelta(log["month"] * (1 if period == "hour" else 24), "h")
+    log["month"] = pd.Timestamp("2024-03-05", tz="Asia/Tokyo") + hours
+    reading = {"period": period, "until": "last_row"} if period else {}
+    model = sparsetd.fit(log, **ROLES | reading, gamma=0.8, basis="linear")
+    expected = log["month"].dt.tz_localize(None) if period == "day" else log["month"]
+    assert scores(model, log, "all")["time"].tolist() == expected.tolist()
+    for table_format in "csv", "json":
+        file = io.BytesIO()
+        write_predictions(predictions(model, log), file, table_format)
+        assert (b"00Z" in file.getvalue()) == (period != "day")
+
+
+def test_other_steps_are_refused_by_the_models_own(model):
+    log = customers(30)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(log["month"], "D")
+    with pytest.raises(sparsetd.InputError, match="model's steps are 1 apart, but this log's"):
+        scores(model, log.assign(month=days))
