@@ -9,12 +9,17 @@ from sparsetd.estimation.preparation import Cache, prepare
 from sparsetd.fitting.fit import fit_problem
 from sparsetd.options.fit import FitOptions
 from sparsetd.predict.profile import Profile
+from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.reading import read_table
+from sparsetd.readers.tables.until import require_own_until
 
 
 def read_whole(profile: Profile, table: Any, options: dict[str, Any]) -> Data:
     """A table with all its columns, read with the model's options but for `options`."""
-    return read_table(table, **(profile.reading.options if profile.reading else {}) | options)
+    if profile.reading is None:
+        return read_table(table, **options)
+    require_own_until(TableOptions.parse(**options), profile.reading)
+    return read_table(table, **profile.reading.options | options)
 
 
 def asked_options(profile: Profile, is_own_data: bool) -> FitOptions:

@@ -26,11 +26,9 @@ def read_like(table: Any, layout: Layout, options: TableOptions, scratch: Scratc
     unused: dict[str, Any] = {"propensity": "none"}
     if layout.actions is None:
         unused["action"] = "none"
-    episode = casefolded(fitted.options.get("episode", "episode"))
-    literal_ids = [
-        name for name in fitted.options.get("categorical", ()) if casefolded(name) == episode
-    ]
-    options = TableOptions.parse(**unused | {"categorical": literal_ids} | options.given())
+    _require_not_ignored(layout, options)
+    categorical = [*(options.categorical or ()), *_literal_ids(fitted, options)]
+    options = TableOptions.parse(**unused | options.given() | {"categorical": categorical})
     blank = fitted.model_copy(update={"last_time": None, "partial_period": False})
     blank = blank.model_copy(update={"lost_last_steps": False, "n_filled": 0, "gaps": None})
     data = read_next(
@@ -69,6 +67,22 @@ def require_same_steps(reading: Reading | None, fitted: Reading | None) -> None:
                 f"The model's steps are {describe_gap(fitted.gaps[0], fitted.dated)} apart, but "
                 f"this log's are {describe_gap(reading.gaps[0], reading.dated)} apart."
             )
+
+
+def _literal_ids(fitted: Reading, options: TableOptions) -> list[str]:
+    """The table's episode column, if the model's was listed under `categorical`."""
+    episode = fitted.options.get("episode", "episode")
+    if casefolded(episode) not in map(casefolded, fitted.options.get("categorical", ())):
+        return []
+    column = options.episode or episode
+    return [] if casefolded(column) in ("none", "endings") else [column]
+
+
+def _require_not_ignored(layout: Layout, options: TableOptions) -> None:
+    needed = set(map(casefolded, layout.feature_names or ()))
+    for name in options.ignore or ():
+        if casefolded(name) in needed:
+            raise InputError(f"The model reads the column {quoted(name)}, so it cannot be ignored.")
 
 
 def _period(options: TableOptions, dated: bool) -> Period | None:

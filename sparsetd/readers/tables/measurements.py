@@ -169,9 +169,10 @@ class FeatureParser:
         for code, word in enumerate(words):
             first_code = first_code_of_word.setdefault(word.rstrip(".") or word, code)
             if first_code != code and code >= n_known:
+                others = "the dataset has" if first_code < n_known else "other rows have"
                 raise InputError(
                     f"Row {self._first_row_of_label[code]}, column {quoted(self._name)} is "
-                    f"{quoted(labels[code])} where other rows have {quoted(labels[first_code])}. "
+                    f"{quoted(labels[code])} where {others} {quoted(labels[first_code])}. "
                     "Spell them alike, or list the column under categorical to keep them apart."
                 )
 

@@ -27,7 +27,7 @@ from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.readers.tables.screening import screen_features
 from sparsetd.readers.tables.sources import Source, open_arrow, open_frame, open_parquet
 from sparsetd.readers.tables.transition_tables import require_no_log_options, table_transitions
-from sparsetd.readers.tables.until import kind_of_until
+from sparsetd.readers.tables.until import require_own_until
 
 _PER_FILE_OPTIONS = ("encoding", "decimal", "dates", "features", "ignore", "categorical")
 """The options that a batch does not inherit."""
@@ -81,12 +81,7 @@ def _inherit_options(options: TableOptions, earlier: Data | None) -> TableOption
         name: value for name, value in previous.options.items() if name not in _PER_FILE_OPTIONS
     }
     dataset_options = TableOptions.parse(**inherited)
-    until_kind = kind_of_until(dataset_options, is_column="until" in previous.roles.values())
-    if until_kind == "time" and not options.until:
-        raise InputError(
-            f"The dataset runs until {quoted(inherited['until'])}; say with until how far this "
-            "table does."
-        )
+    require_own_until(options, previous)
     merged = TableOptions.parse(**inherited | options.given())
     for name in _FIXED_OPTIONS:
         value = getattr(merged, name)
@@ -219,6 +214,10 @@ def _dataset_reading(
         n_open_steps, n_open_episodes = count_open_steps(earlier_batches, conversion.batch)
     dataset_decimal = previous.decimal if previous else None
     dataset_date_order = previous.date_order if previous else None
+    if earlier and previous and (earlier.batches or previous.zoned is None):
+        zoned = previous.zoned
+    else:  # A first batch, or a table that is only read as a dataset was.
+        zoned = is_zoned
     return Reading(
         kind="log" if roles.is_log else "transitions",
         options=options.given(),
@@ -226,7 +225,7 @@ def _dataset_reading(
         rows=conversion.rows + previous.rows if previous else conversion.rows,
         dated=timing.dated,
         text_ids=_has_text_ids(scan) and not is_csv,
-        zoned=previous.zoned if previous else is_zoned,
+        zoned=zoned,
         decimal=scan.numbers.decimal if is_csv else dataset_decimal,
         date_order=timing.date_order or dataset_date_order,
         units=scan.numbers.units,

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsetd._utils.arrays import Floats
+from sparsetd.data.layout import Reading
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.cells import Cells, NumberParser
@@ -47,6 +48,17 @@ def kind_of_until(options: TableOptions, is_column: bool) -> UntilKind:
     if word == "last_row":
         return "last_row"
     return "time"
+
+
+def require_own_until(options: TableOptions, previous: Reading) -> None:
+    """Refuse to take over a time as `until`: it says how far an earlier table ran, not this one."""
+    earlier = TableOptions.parse(until=previous.options.get("until"))
+    kind = kind_of_until(earlier, is_column="until" in previous.roles.values())
+    if kind == "time" and not options.until:
+        raise InputError(
+            f"The dataset runs until {quoted(earlier.until)}; say with until how far this "
+            "table does."
+        )
 
 
 def read_shared_until(options: TableOptions, log: Log, period: Period) -> float:

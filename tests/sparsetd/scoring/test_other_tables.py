@@ -215,3 +215,37 @@ def test_other_steps_are_refused_by_the_models_own(model):
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(log["month"], "D")
     with pytest.raises(sparsetd.InputError, match="model's steps are 1 apart, but this log's"):
         scores(model, log.assign(month=days))
+
+
+def test_a_tables_times_have_a_zone_only_if_it_gives_one():
+    log = customers(50)
+    log["month"] = pd.Timestamp("2024-03-05") + pd.to_timedelta(log["month"], "D")
+    zoned = log.assign(month=log["month"].dt.tz_localize("Asia/Tokyo"))
+    for fitted, scored in (log, zoned), (zoned, log):
+        model = sparsetd.fit(fitted, **ROLES, gamma=0.8, basis="linear")
+        assert scores(model, scored, "all")["time"].tolist() == scored["month"].tolist()
+
+
+def test_ids_stay_literal_beside_other_options():
+    log = customers(50)
+    log["who"] = log["who"].astype(str).replace("0", "NA")
+    model = sparsetd.fit(log, **ROLES, categorical="who", gamma=0.8, basis="linear")
+    renamed = log.rename(columns={"who": "country"})
+    found = scores(model, renamed, episode="country", categorical="plan")
+    assert set(found["episode"]) == set(log["who"])
+
+
+def test_a_refusal_names_what_the_model_needs(model):
+    log = customers(30)
+    with pytest.raises(sparsetd.InputError, match="'plan', so it cannot be ignored"):
+        scores(model, log, ignore="plan")
+    with pytest.raises(sparsetd.InputError, match="where the dataset has"):
+        scores(model, log.assign(plan=log["plan"].str.upper()))
+
+
+def test_a_newer_table_is_not_cut_at_the_models_until():
+    log = customers(200)
+    model = sparsetd.fit(log, **ROLES, period=1, until=5, horizon=2, basis="linear")
+    with pytest.raises(sparsetd.InputError, match="say with until"):
+        model.backtest(log)
+    assert model.backtest(log, until=5) == model.backtest()
