@@ -13,7 +13,7 @@ from sparsetd.fitting.background import find_background
 from sparsetd.fitting.rule import find_rule
 from sparsetd.predict.profile import LONG_EPISODE_SHARE, Profile, Transit
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.scoring.states import Scorer
+from sparsetd.scoring.states import Scorer, reads_actions
 
 _LENGTH_ROWS = 100_000
 _TRANSIT_ROWS = 20_000
@@ -33,6 +33,7 @@ def with_profile(function: ValueFunction, problem: Problem) -> ValueFunction:
         holds_phi=problem.layout.columns is None,
         transit=_fit_transit(function, problem),
         long_episode=_long_episode(function, problem),
+        actions=(problem.layout.actions or []) if reads_actions(function) else [],
         rule=find_rule(function, problem),
     )
     return replace(function, profile=profile, background=find_background(function, problem))

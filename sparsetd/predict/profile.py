@@ -44,5 +44,7 @@ class Profile(Record):
     transit: Transit = Transit()
     long_episode: int = 0
     """The number of steps that `LONG_EPISODE_SHARE` of the episodes reach; 0 without history."""
+    actions: list[str] = Field([])
+    """The labels of the logged actions, if the history reads them."""
     rule: Rule | None = None
     """None for state values."""

@@ -45,6 +45,17 @@ def diagnose_all_terminated(reading: Reading | None) -> Diagnostic:
     return Diagnostic("all_terminated", f"{message} rows=all values each step.")
 
 
+def diagnose_actions(labels: list[str], known: list[str]) -> Iterator[Diagnostic]:
+    """Whether a dataset has actions other than those `known` to a model that reads them."""
+    unseen = sorted(set(labels) - set(known))
+    if known and unseen:
+        message = (
+            f"The model uses an episode's earlier actions, and knows {listing(known)}. "
+            f"It counts {listing(unseen)} as none of these."
+        )
+        yield Diagnostic("unseen_label", message)
+
+
 class UnseenBlanks:
     """Counts the scored states' blanks in the columns that had none in the model's data."""
 

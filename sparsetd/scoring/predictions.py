@@ -17,7 +17,12 @@ from sparsetd.errors import Diagnostic, InputError, listing, quoted
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.like import require_same_steps
-from sparsetd.scoring.cautions import UnseenBlanks, diagnose_all_terminated, diagnose_history
+from sparsetd.scoring.cautions import (
+    UnseenBlanks,
+    diagnose_actions,
+    diagnose_all_terminated,
+    diagnose_history,
+)
 from sparsetd.scoring.roster import Roster
 from sparsetd.scoring.states import Scorer, Scores, Visits
 
@@ -113,6 +118,7 @@ class Predictions:
         elif self._scorer.history:
             long_episode = self._profile.long_episode
             found += diagnose_history(self._rows.step, self.n_episodes, self._reading, long_episode)
+        found += diagnose_actions(self._scorer.layout.actions or [], self._profile.actions)
         found += self._blanks.diagnose()
         if self._n_outside:
             ids = listing(self._ids.take(self._first_outside).to_pylist(), _MAX_IDS_LISTED)

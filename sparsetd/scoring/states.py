@@ -141,5 +141,11 @@ class Scorer:
         return self.function.answerer(self.columns)
 
 
+def reads_actions(function: ValueFunction) -> bool:
+    """Whether a state's value depends on the actions that were logged before it."""
+    history = function.basis.history if function.basis else []
+    return any(summary.signal.source == "action" for summary in history)
+
+
 def _joined(states: Matrix, history: Floats) -> Matrix:
     return np.hstack([dense(states), history]) if history.shape[1] else states

@@ -9,6 +9,7 @@ from sparsetd.predict.value_function import ValueFunction
 from sparsetd.readers.tables.like import read_like
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.scratch import Scratch
+from sparsetd.scoring.states import reads_actions
 
 
 def read_for(
@@ -26,11 +27,10 @@ def _layout(function: ValueFunction) -> Layout:
     if basis is None:
         return Layout(feature_names=function.names, reading=profile.reading)
     columns = [_column(each) for each in basis.inputs.used]
-    reads_actions = any(summary.signal.source == "action" for summary in basis.history)
     return Layout(
         feature_names=[column.name for column in columns],
         columns=None if profile.holds_phi else columns,
-        actions=[] if reads_actions else None,
+        actions=[] if reads_actions(function) else None,
         reading=profile.reading,
     )
 

@@ -150,7 +150,7 @@ def test_the_commands_take_a_name_or_a_file(server, local, remote, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:no_ids", "ignore:no_times")
+@pytest.mark.filterwarnings("ignore:no_ids", "ignore:no_times", "ignore:all_terminated")
 @pytest.mark.parametrize("release", ["0001", "0005", "0005-logs-and-policies"])
 def test_models_of_earlier_releases_score_and_explain(release, tmp_path):
     folder = Path(__file__).parents[1] / "storage" / "released" / release

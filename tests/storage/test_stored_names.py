@@ -59,7 +59,7 @@ STORED_NAMES = {
     "provenance.imprint.sketches": "hashes recurrence",
     "provenance.held_out": "estimate reason support parts n_groups standard_error dof above below "
     "is_checked",
-    "profile": "options reading holds_phi transit long_episode rule",
+    "profile": "options reading holds_phi transit long_episode actions rule",
     "profile.transit": "columns slopes means intercept",
     "profile.rule": "rules agreement",
     "profile.rule.rules": "when action share",

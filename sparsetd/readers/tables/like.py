@@ -26,7 +26,6 @@ def read_like(table: Any, layout: Layout, options: TableOptions, scratch: Scratc
     unused: dict[str, Any] = {"propensity": "none"}
     if layout.actions is None:
         unused["action"] = "none"
-    _require_not_ignored(layout, options)
     categorical = [*(options.categorical or ()), *_literal_ids(fitted, options)]
     options = TableOptions.parse(**unused | options.given() | {"categorical": categorical})
     blank = fitted.model_copy(update={"last_time": None, "partial_period": False})
@@ -76,13 +75,6 @@ def _literal_ids(fitted: Reading, options: TableOptions) -> list[str]:
         return []
     column = options.episode or episode
     return [] if casefolded(column) in ("none", "endings") else [column]
-
-
-def _require_not_ignored(layout: Layout, options: TableOptions) -> None:
-    needed = set(map(casefolded, layout.feature_names or ()))
-    for name in options.ignore or ():
-        if casefolded(name) in needed:
-            raise InputError(f"The model reads the column {quoted(name)}, so it cannot be ignored.")
 
 
 def _period(options: TableOptions, dated: bool) -> Period | None:

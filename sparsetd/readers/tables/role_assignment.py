@@ -68,6 +68,7 @@ def assign_roles(
     next_column = _assign_pairs(roles, options, candidates, declared_features)
     if dataset_features is not None:
         listed = _find_dataset_features(roles, dataset_features)
+        _require_not_ignored(header, listed, ignored)
     _assign_features(roles, next_column, listed, ignored)
     _require_usable_features(roles, options, next_column)
     if next_column:
@@ -231,6 +232,14 @@ def _find_dataset_features(roles: Roles, dataset_features: Sequence[str]) -> lis
         has_prefix = roles.is_phi and header.find(f"phi_{name}") is not None
         positions.append(header.position("The dataset", f"phi_{name}" if has_prefix else name))
     return positions
+
+
+def _require_not_ignored(header: Header, dataset_features: list[int], ignored: set[int]) -> None:
+    for j in dataset_features:
+        if j in ignored:
+            raise InputError(
+                f"The dataset has the feature {quoted(header.names[j])}, so it cannot be ignored."
+            )
 
 
 def _assign_features(

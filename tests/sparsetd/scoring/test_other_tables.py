@@ -249,3 +249,12 @@ def test_a_newer_table_is_not_cut_at_the_models_until():
     with pytest.raises(sparsetd.InputError, match="say with until"):
         model.backtest(log)
     assert model.backtest(log, until=5) == model.backtest()
+
+
+def test_earlier_actions_that_the_model_does_not_know_are_reported():
+    log = customers(300)
+    log["action"] = np.random.default_rng(0).choice(["call", "wait"], len(log))
+    log["paid"] += 30 * (log.groupby("who")["action"].shift() == "call")
+    model = sparsetd.fit(log, **ROLES, gamma=0.8)
+    assert "unseen_label" not in messages(model, log.assign(action="wait"))
+    assert "counts ring as" in messages(model, log.replace("call", "ring"))["unseen_label"]
