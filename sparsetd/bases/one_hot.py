@@ -17,7 +17,7 @@ from sparsetd.data.checks import MAX_FEATURES
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError
 
-_NAMED_COLUMNS = 4
+NAMED_COLUMNS = 4
 """A state is named and sorted by so many of its first columns; only its hash covers the rest."""
 
 
@@ -56,7 +56,7 @@ class OneHot(Expansion):
 
 
 def _distinct_states(blocks: Iterable[Floats]) -> tuple[Array, Floats]:
-    """The hash of each distinct row in the blocks, and its first `_NAMED_COLUMNS` values."""
+    """The hash of each distinct row in the blocks, and its first `NAMED_COLUMNS` values."""
     seen = set[int]()
     new_keys = []
     first_columns = []
@@ -65,7 +65,7 @@ def _distinct_states(blocks: Iterable[Floats]) -> tuple[Array, Floats]:
         is_new = np.array([key not in seen for key in keys.tolist()])
         seen.update(keys[is_new].tolist())
         new_keys.append(keys[is_new])
-        first_columns.append(values[first_rows[is_new], :_NAMED_COLUMNS])
+        first_columns.append(values[first_rows[is_new], :NAMED_COLUMNS])
         if len(seen) > MAX_FEATURES:
             raise InputError(
                 f"The one_hot basis would have over {MAX_FEATURES:,} features, one for each "
@@ -78,7 +78,7 @@ def _state_name(inputs: Inputs, first_columns: list[float]) -> str:
     if not inputs.used:
         return "constant"
     name = ", ".join(map(_value_name, inputs.used, first_columns, strict=False))
-    return f"{name}, …" if len(inputs.used) > _NAMED_COLUMNS else name
+    return f"{name}, …" if len(inputs.used) > NAMED_COLUMNS else name
 
 
 def _value_name(column: Input, value: float) -> str:

@@ -8,7 +8,7 @@ A table knows no state but the real ones, and keeps some of those that it would 
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal
-from sparsetd.bases.one_hot import _NAMED_COLUMNS
+from sparsetd.bases.one_hot import NAMED_COLUMNS
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.logged_states import LoggedStates
 from sparsetd.fitting.quantiles import is_personal, masked_quantiles
@@ -58,7 +58,7 @@ def _middles(n_rows: int, n_variables: int) -> Indices:
 def _real_states(function: ValueFunction, sample: Floats, episodes: Indices) -> Floats:
     """States at even quantiles of the value, with no personal number that their names lack."""
     is_withheld = np.zeros(len(sample), bool)
-    for variable in range(_NAMED_COLUMNS, sample.shape[1]):
+    for variable in range(NAMED_COLUMNS, sample.shape[1]):
         is_withheld |= is_personal(sample[:, variable], episodes)
     if is_withheld.mean() > _MAX_WITHHELD_SHARE:
         return np.empty((0, 0))
