@@ -7,6 +7,7 @@ from pydantic import Field
 from sparsetd import Diagnostic
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd_schemas.common import Label, Request, Response
+from sparsetd_schemas.datasets import UploadQuery
 
 Rows = Annotated[
     Literal["last", "all"],
@@ -17,7 +18,9 @@ Rows = Annotated[
 class DatasetQuery(Request):
     """Which dataset to score."""
 
-    dataset_id: str | None = Field(None, description="By default the model's, with all batches.")
+    dataset_id: str | None = Field(
+        None, min_length=1, description="By default the model's, with all batches."
+    )
     rows: Rows = "last"
     retry: bool = Field(False, description="Run it again if it failed before.")
 
@@ -31,6 +34,12 @@ class PageQuery(DatasetQuery):
 
 class TableQuery(TableOptions):
     """How to read a table to score, where that differs from the model's dataset."""
+
+    rows: Rows = "last"
+
+
+class ScoringUpload(UploadQuery):
+    """The parameters of a table to score, from its URL and its form together."""
 
     rows: Rows = "last"
 

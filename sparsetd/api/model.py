@@ -55,6 +55,7 @@ class Model(SavedModel, result.Model):
             features=records.feature_records(self, document.N_FEATURES),
             path=records.path_records(self),
             bound=self.bound(),
+            units=self._units,
         )
         html = document.render_report(values, asdict(self.calibration()))
         if path is not None:
@@ -76,4 +77,5 @@ class Model(SavedModel, result.Model):
 
     def _summary(self) -> Summary:
         features = records.feature_records(self, N_PRINTED_FEATURES)
-        return model_summary(records.model_record(self), features, self._units)
+        effects = map(asdict, self.effects)
+        return model_summary(records.model_record(self), features, self._units, effects)

@@ -14,6 +14,7 @@ from sparsetd.client.progress import Progress, reporter
 from sparsetd.client.resources import Resource
 from sparsetd.client.transport import Body, Transport, Verify
 from sparsetd.client.uploads import Uploader
+from sparsetd.errors import InputError
 
 if TYPE_CHECKING:
     from sparsetd.client.models import RemoteModel
@@ -222,4 +223,7 @@ class Client:
 
 def _quoted_id(reference: Reference) -> str:
     """The id of a dataset or a model, made safe for the path of a URL."""
-    return quote(reference if isinstance(reference, str) else reference["id"], safe="")
+    text = reference if isinstance(reference, str) else reference["id"]
+    if text in ("", ".", ".."):  # In a path these would lead to another route.
+        raise InputError(f"{text!r} is no id or name of a model or a dataset.")
+    return quote(text, safe="")

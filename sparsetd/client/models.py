@@ -147,13 +147,15 @@ class RemoteModel(Resource, Queries):
 
     def _summary(self) -> Summary:
         features = []
+        effects = []
         units = Units()
         if self.status == "succeeded":
             # The record alone still gives the value if the server is gone or the client closed.
             with contextlib.suppress(RuntimeError):
                 features = self._get("features", limit=N_PRINTED_FEATURES).features
                 units = Units(**self._get("units"))
-        return model_summary(self, features, units)
+                effects = self.effects
+        return model_summary(self, features, units, effects)
 
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))

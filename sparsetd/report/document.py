@@ -1,12 +1,14 @@
 """A model's report: one HTML page that loads nothing and runs no script."""
 
+from dataclasses import asdict
 from typing import Any
 
+from sparsetd.predict.effects import find_effects
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.report.model_charts import Row, Rows, calibration_chart, path_chart, validation_chart
 from sparsetd.report.templating import environment
 from sparsetd.report.units import Units
-from sparsetd.report.wording import value_sentences
+from sparsetd.report.wording import discount_sentences, leading_columns, value_sentences
 
 N_FEATURES = 40
 """No part of a report shows more than this many of the most important features."""
@@ -22,12 +24,21 @@ def model_values(
     features: Rows,
     path: Rows,
     bound: Row,
+    units: Units,
 ) -> dict[str, Any]:
     """What report.html shows of a model, from the JSON of the API. A deleted dataset is None."""
+    background = function.background  # A model of release 0.2.0 may have none.
+    effects = find_effects(function, background) if background else []
+    sentences = [
+        *value_sentences(model, units),
+        *discount_sentences(model["settings"]["gamma"], units),
+    ]
     return {
         "model": model,
         "dataset": dataset,
-        "sentences": list(value_sentences(model, Units())),
+        "sentences": sentences,
+        "units": units,
+        "drivers": leading_columns(model, map(asdict, effects)),
         "features": [feature for feature in features if feature["importance"]],
         "n_weights": function.reported_weights.size,
         "path_chart": path_chart(path, features, function),

@@ -1,7 +1,7 @@
 """A model in a few lines, for a terminal or a notebook. The arguments are the JSON of the API."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,9 @@ _N_COMMAND_FEATURES = 12
 _N_LISTED_NAMES = 8
 
 
-def model_summary(model: Json, features: Sequence[Json], units: Units) -> Summary:
+def model_summary(
+    model: Json, features: Sequence[Json], units: Units, effects: Iterable[Json] = ()
+) -> Summary:
     """The summary of a fit, finished or not, that shows these of its `features`."""
     if model["status"] != "succeeded":
         sentence = model["error"] or f"The fit is {model['status']}."
@@ -28,6 +30,7 @@ def model_summary(model: Json, features: Sequence[Json], units: Units) -> Summar
         sentences=[
             *wording.value_sentences(model, units),
             *wording.discount_sentences(model["settings"]["gamma"], units),
+            *_driver_sentences(wording.leading_columns(model, effects)),
         ],
         facts=[_model_fact(model)],
         features=features,
@@ -41,7 +44,7 @@ def command_summary(result: Json) -> Summary:
     dataset = result["dataset"]
     model = result["model"]
     features = result["features"][:_N_COMMAND_FEATURES]
-    summary = model_summary(model, features, Units(**result["units"]))
+    summary = model_summary(model, features, Units(**result["units"]), result["effects"])
     return replace(
         summary,
         notes=_notes([*dataset["diagnostics"], *model["diagnostics"]]),
@@ -64,6 +67,11 @@ def function_summary(function: ValueFunction, units: Units) -> Summary:
     weights = function.reported_weights
     in_use = f"{(weights != 0).sum():,} of {weights.size:,} weights in use"
     return Summary([sentence], facts=[*facts, ("Model", in_use if weights.size else "a network")])
+
+
+def _driver_sentences(columns: Sequence[str]) -> Iterator[str]:
+    if columns:
+        yield f"What matters most: {listing(columns)}."
 
 
 def _notes(diagnostics: Sequence[Json]) -> list[str]:

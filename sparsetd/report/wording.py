@@ -4,7 +4,8 @@ The arguments are the JSON of the API. An `estimate` has the fields of `ValueEst
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from sparsetd.report.units import Units
@@ -18,6 +19,7 @@ METHOD_NAMES = {
 }
 _POLICY_NAMES = {"action": "always {}", "model_id": "that of model {}", "column": "column {}"}
 
+_N_LEADING_COLUMNS = 3
 _MIN_MENTIONED_SHARE = 0.01
 """Less of a value than this may be extrapolated without a word."""
 
@@ -67,6 +69,13 @@ def policy_name(policy: Any) -> str:
     return "learned" if policy == "optimal" else "logged"
 
 
+def leading_columns(model: Mapping[str, Any], effects: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The few columns that move the value most; none if the model predicts nothing."""
+    if any(note["code"] == "no_better_than_constant" for note in model["diagnostics"]):
+        return []
+    return [each["column"] for each in islice(effects, _N_LEADING_COLUMNS) if each["importance"]]
+
+
 def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
     """Sentences that give the policy's value and, if it has a baseline, the comparison."""
     value = model["policy_value"]
@@ -75,9 +84,9 @@ def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
     subject = "An episode's first state" if value["over"] == "first_states" else "A visited state"
     unit = units.of_value(discounted=model["settings"]["gamma"] < 1)
     unit = f" {unit}" if unit else ""
+    horizon = model["settings"].get("horizon")
+    span = f" over {units.steps(horizon)}" if horizon else ""
     if policy in (None, "logged"):
-        horizon = model["settings"].get("horizon")
-        span = f" over {units.steps(horizon)}" if horizon else ""
         yield _estimate_sentence(f"{subject} is worth", value, delta, f"{unit} on average{span}")
         if (value["extrapolated"] or 0) >= _MIN_MENTIONED_SHARE:
             yield (
@@ -87,7 +96,7 @@ def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
         return
     kind = "learned" if policy == "optimal" else "given"
     opening = f"Under the {kind} policy, {subject.lower()} is worth"
-    yield _estimate_sentence(opening, value, delta, f"{unit} on average")
+    yield _estimate_sentence(opening, value, delta, f"{unit} on average{span}")
     yield _estimate_sentence("Under the baseline it is worth", value["baseline"], delta)
     if value["difference"]["estimate"] is not None:
         yield _estimate_sentence("The difference is", value["difference"], delta)

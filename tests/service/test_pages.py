@@ -1,15 +1,18 @@
 """What the pages show, and that they cope with every kind of model."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import sparsetd
 from tests.support.decisions import chain_walk
 from tests.support.problems import complete_episodes, linear_system
 from tests.support.server import detail, expect
 
+SUBSCRIPTIONS = Path(__file__).parents[2] / "examples" / "subscriptions.csv"
 PLAY = chain_walk(4, [2, 3]).play(100, 10)
 WIDE = sp.eye_array(20_000, format="csr")
 ONE = {"phi": [[1.0]], "phi_next": [[0.0]], "rewards": [0.0]}
@@ -137,3 +140,32 @@ def test_calibration_keeps_unpenalized_columns_and_unknown_ones_are_refused(serv
     )
     request = {"dataset_id": dataset["id"], "gamma": 0.9, "unpenalized": ["age"]}
     assert "'age', which is not a column" in detail(422, server.post("/fit", json=request))
+
+
+def test_the_reference_has_every_route_and_object(server):
+    schema = server.get("/openapi.json")
+    page = server.get("/docs")
+    assert page.status_code == 200
+    assert all(f"<code>{path}</code>" in page.text for path in schema.json()["paths"])
+    referred = set(re.findall(r'"#/components/schemas/([^"]+)"', schema.text))
+    assert referred <= schema.json()["components"]["schemas"].keys()
+
+
+def test_pages_and_summaries_use_the_users_names_and_units(server):
+    roles = {"episode": "customer", "time": "month", "reward": "paid", "terminated": "cancelled"}
+    with sparsetd.Client(server.url) as client:
+        dataset = client.upload(SUBSCRIPTIONS, name="export", **roles)
+        model = client.fit(dataset, horizon=12, name="<monthly>")
+        assert "What matters most: plan, active." in str(model)
+        page = server.get(f"/ui/models/{model.id}").text
+        assert f"/models/{model.id}/predictions.csv" in page
+        client.delete(dataset)
+        report = model.report()
+    assert "<h1>&lt;monthly&gt;: export (deleted)</h1>" in report
+    for html in page, report:
+        assert "in &#39;paid&#39; on average over 12 months" in html
+        assert "rewards of the next 12 months" in html
+        assert re.findall("<strong>(.*?)</strong>", html.partition("<script")[0]) == [
+            "plan",
+            "active",
+        ]

@@ -169,3 +169,25 @@ def test_models_of_earlier_releases_score_and_explain(release, tmp_path):
             assert (model.weights == weights).all()
             backtest = model.backtest()
             assert backtest.rmse is not None or "internal" not in backtest.reason
+
+
+def test_a_form_takes_rows_and_the_url_overrides_it(server, remote):
+    route = f"/models/{remote.id}/predictions"
+    form = {"files": {"file": LOG.to_csv(index=False)}, "data": {"rows": "all"}}
+    assert len(expect(200, server.post(route, **form))["items"]) == len(LOG)
+    assert len(expect(200, server.post(f"{route}?rows=last", **form))["items"]) == 200
+
+
+def test_an_empty_name_or_id_is_refused(server, remote):
+    assert "dataset_id" in detail(422, server.get(f"/models/{remote.id}/predictions?dataset_id="))
+    with sparsetd.Client(server.url) as client:
+        for name in "", ".", "..":
+            with pytest.raises(sparsetd.InputError, match="no id or name"):
+                client.model(name)
+
+
+def test_a_closed_pipe_ends_the_command_without_a_word(server, remote):
+    command = COMMAND, "predict", remote.id, "--rows", "all", "--url", server.url
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

@@ -14,6 +14,8 @@ def reported_failures() -> Iterator[None]:
     """Turn an error that is no bug into a line on standard error, and exit status 1."""
     try:
         yield
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does, and Typer ends without a word.
     except (InputError, FitError, ServiceError, OSError) as error:
         from sparsetd.report.display import escape_control_characters  # --help does without.
 

@@ -35,6 +35,7 @@ def fit_locally(task: FitTask) -> dict[str, Any]:
             "dataset": records.dataset_record(model.data) | {"name": task.dataset_name},
             "model": records.model_record(model),
             "features": records.feature_records(model),
+            "effects": list(map(asdict, model.effects)),
             "bound": model.bound(),
             "units": asdict(Units.of(model.data.layout.reading)),
         }

@@ -25,6 +25,7 @@ def fit_on_server(task: FitTask, url: str | None, verify: str) -> dict[str, Any]
             "dataset": dataset,
             "model": model,
             "features": client.get(f"{route}/features")["features"],
+            "effects": client.get(f"{route}/effects")["effects"],
             "bound": client.get(f"{route}/bound"),
             "units": client.get(f"{route}/units"),
         }

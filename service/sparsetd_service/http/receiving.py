@@ -76,7 +76,7 @@ async def receive_upload(
         charset = parameters.get(b"charset")
         if charset:
             options = {"encoding": charset.decode("latin-1")} | options
-    query = validate_fields(options, UploadQuery)
+    query = validate_fields(options, type(query))
     key = None
     if hasher:
         key = request_key(request, query.model_dump_json().encode(), hasher.digest())

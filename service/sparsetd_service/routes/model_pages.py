@@ -55,12 +55,8 @@ async def download_report(model_id: str, service: Service) -> Response:
 def read_units(model_id: str, service: Service) -> Units:
     """What the model's values count, and how long its steps are."""
     model = service.store.models.get(model_id)
-    if model.status == "succeeded" and (profile := service.store.models.function(model_id).profile):
-        return Units.of(profile.reading)
-    try:
-        return Units.of(service.store.datasets.get(model.dataset_id).layout.reading)
-    except NotFoundError:
-        return Units()
+    function = service.store.models.function(model_id) if model.status == "succeeded" else None
+    return _units_of(service.store, model, function)
 
 
 @router.get("/ui/compare", include_in_schema=False)
@@ -121,7 +117,18 @@ def _model_values(store: Store, model_id: str, function: ValueFunction) -> dict[
         features=store.models.features(model_id, document.N_FEATURES),
         path=store.models.path(model_id),
         bound=bounds.report(delta),
+        units=_units_of(store, model, function),
     )
+
+
+def _units_of(store: Store, model: ModelRecord, function: ValueFunction | None) -> Units:
+    """A model's units or, for an old or unfinished one, its dataset's."""
+    if function and function.profile:
+        return Units.of(function.profile.reading)
+    try:
+        return Units.of(store.datasets.get(model.dataset_id).layout.reading)
+    except NotFoundError:
+        return Units()
 
 
 def _weights_of(features: list[dict[str, Any]], function: ValueFunction) -> list[float | None]:

@@ -11,8 +11,13 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd import InputError
 from sparsetd.readers.formats import ARROW, CSV, JSON, PARQUET
 from sparsetd.scoring.files import TableFormat
-from sparsetd_schemas.datasets import UploadQuery
-from sparsetd_schemas.predictions import DatasetQuery, PageQuery, Predictions, TableQuery
+from sparsetd_schemas.predictions import (
+    DatasetQuery,
+    PageQuery,
+    Predictions,
+    ScoringUpload,
+    TableQuery,
+)
 from sparsetd_service.context import Context, Service
 from sparsetd_service.http.analyses import file_response, while_connected
 from sparsetd_service.http.bodies import attachment_header, diagnostic_headers, json_response
@@ -129,12 +134,12 @@ async def _score_table(
     await service.profiled_function(model_id)
     # FastAPI fills in defaults, but the table takes over the options that it does not give.
     given = {name: value for name, value in query if name in request.query_params}
-    given.pop("rows", None)
     async with service.uploads.staging() as path:
-        upload = await receive_upload(request, UploadQuery(**given), path, service.settings)
+        upload = await receive_upload(request, ScoringUpload(**given), path, service.settings)
         options = {name: value for name, value in upload.query.given().items() if name != "name"}
+        rows = options.pop("rows", query.rows)
         table = UploadedTable(path, upload.format, options, service.settings.max_upload_size)
-        parameters = {"rows": query.rows, "format": table_format}
+        parameters = {"rows": rows, "format": table_format}
         scoring = service.scorings.once(TABLE_PREDICTIONS, model_id, parameters, table)
         return await while_connected(request, scoring)
 
