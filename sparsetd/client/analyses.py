@@ -59,6 +59,8 @@ class Analyses:
         self, file: BinaryIO, table_format: str, table: Any, scoring: Scoring
     ) -> list[Diagnostic]:
         """Stream into `file` the predictions for `table`, or else for a stored dataset."""
+        if isinstance(table, Resource):
+            raise InputError("This is no table; give a stored dataset as dataset=….")
         require_table(table, scoring.table_options)
         dataset = scoring.dataset
         parameters = {"rows": scoring.rows, **scoring.table_options}

@@ -137,7 +137,9 @@ class RemoteModel(Resource, Queries):
 
     def __repr__(self) -> str:
         """One line, which takes no request, so that a list of models prints at once."""
-        return f"<RemoteModel {self.id}: {self.status}, of dataset {self.dataset_id}>"
+        model = _id_and_name(self.id, self.get("name"))
+        dataset = _id_and_name(self.dataset_id, self.get("dataset_name"))
+        return f"<RemoteModel {model}: {self.status}, of dataset {dataset}>"
 
     def __str__(self) -> str:
         return self._summary().text()
@@ -185,6 +187,10 @@ class RemoteModel(Resource, Queries):
             diagnostics=[Diagnostic(**fields) for fields in answer.get("diagnostics", ())],
             recommendation=_read_recommendation(answer) if "actions" in answer else None,
         )
+
+
+def _id_and_name(resource_id: str, name: str | None) -> str:
+    return f"{resource_id} {name!r}" if name else resource_id
 
 
 def _count_entries(states: Any) -> int:

@@ -51,7 +51,8 @@ def test_a_dropped_csv_becomes_a_model_a_report_and_a_comparison(server, page, l
     expect(page.get_by_role("img", name="Predicted value against return")).to_be_visible()
     model = {"id": page.url.rpartition("/")[2]}
     estimate = server.query(model, "value")["estimate"]
-    expect(page.get_by_label("The answer")).to_contain_text(f"worth {estimate:.0f} on average")
+    expect(page.get_by_label("The answer")).to_contain_text(f"worth {estimate:.0f} in 'paid'")
+    assert Path(download(page, "Predictions as CSV")).read_text().startswith("episode,time,value")
     expect(page.get_by_role("img")).to_have_count(3)
     page.get_by_label("plan").select_option("premium")
     page.get_by_label("tickets").fill("0")

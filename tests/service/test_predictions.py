@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pty
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ import polars as pl
 import pytest
 
 import sparsetd
+from sparsetd_service.cli.main import app
 from tests.support import calendars, staged
 from tests.support.server import COMMAND, Server, detail, expect
 
@@ -191,3 +193,21 @@ def test_a_closed_pipe_ends_the_command_without_a_word(server, remote):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_an_id_cannot_steer_the_terminal(local, tmp_path, monkeypatch):
+    local.save(tmp_path / "model.npz")
+    LOG[:1].assign(who="\x1b[2Ja").to_csv(tmp_path / "log.csv", index=False)
+    screen, terminal = pty.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stdout:
+        monkeypatch.setattr("sys.stdout", stdout)
+        app(["predict", f"{tmp_path}/model.npz", f"{tmp_path}/log.csv"], standalone_mode=False)
+        assert shown.readline().startswith(b"episode,")
+        assert shown.readline().startswith(rb'"\x1b[2Ja"')
+
+
+def test_a_listed_model_shows_its_name_and_a_dataset_is_no_table(server, remote):
+    with sparsetd.Client(server.url) as client:
+        assert f"{remote.id} 'scored'" in repr(client.models(name="scored"))
+        with pytest.raises(sparsetd.InputError, match="dataset="):
+            remote.predict(client.dataset(remote.dataset_id))

@@ -56,5 +56,17 @@ def predict(
         for note in notes:
             typer.echo(f"sparsetd: {escape_control_characters(str(note.message))}", err=True)
         if output is None:
-            with target.open("rb") as scores:
-                shutil.copyfileobj(scores, sys.stdout.buffer)
+            _print_file(target)
+
+
+def _print_file(path: Path) -> None:
+    """Copy a file to standard output: as it is, unless an id in it could steer a terminal."""
+    from sparsetd.report.display import escape_control_characters  # --help does without.
+
+    if sys.stdout.isatty():
+        with path.open(encoding="utf-8-sig") as lines:
+            for line in lines:
+                typer.echo(escape_control_characters(line.removesuffix("\n")))
+    else:
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
