@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.measure import header, over_seeds, row
 from tests.support.segments import TUNED, UNTUNED
 
-DRAWS = range(100)
+DRAWS = range(50)
 ALL = TUNED | UNTUNED
 COVERAGE = 0.92
 

@@ -139,6 +139,8 @@ class SavedModel(Predictor):
 def load(file: File) -> SavedModel:
     """A model that was saved, or downloaded from `GET /models/{id}/download`."""
     content = Path(file).read_bytes() if isinstance(file, str | os.PathLike) else file.read()
+    if not content.startswith(b"PK"):  # NumPy would suggest that it is a pickle, and to load that.
+        raise MalformedError("This is not a saved sparsetd model, which is an npz file.")
     try:
         with np.load(io.BytesIO(content)) as arrays:
             return SavedModel(model_file.from_arrays(arrays))

@@ -5,6 +5,7 @@ Kaplan–Meier weights where episodes are cut off. Any other goes to the off-pol
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -115,12 +116,13 @@ class PolicyEvaluation:
     def prefers(self, bold: Contender, cautious: Contender) -> bool:
         """Whether the data puts `bold` above `cautious`, and shows that it beats the logged policy.
 
-        It need not show that if `cautious` is shown to be worse than the logged policy.
+        It need not show that, nor pass its own checks, if `cautious` is shown to be worse than the
+        logged policy.
         """
         if bold.is_logged(self._data) or bold.reason:
             return False
         ours = self.of(bold)
-        if ours.value.estimate is None or ours.unchecked < self.of(cautious).unchecked:
+        if ours.unchecked == -math.inf or ours.unchecked < self.of(cautious).unchecked:
             return False
         gain = (ours.value - ours.logged).with_interval(self._problem).interval
         is_proven = gain is not None and gain[0] > 0

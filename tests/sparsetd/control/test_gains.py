@@ -148,3 +148,30 @@ def test_settings_reproduce_a_cautious_policy():
     model = sparsetd.fit(data, **case.options)
     assert "cautious_policy" in codes(model)
     assert sparsetd.fit(data, **model.settings).weights == pytest.approx(model.weights)
+
+
+def test_a_cautious_policy_that_is_shown_to_be_worse_gives_way_to_an_unmeasured_optimum():
+    # Repairs are random and the rarer action, so the cautious policy never makes one. In this draw
+    # two estimates of the optimum's value happen to disagree.
+    rng = np.random.default_rng(0)
+    rows = []
+    for episode in range(150):
+        wear = 0
+        for time in range(15):
+            repairs = rng.random() < 0.3
+            site = rng.choice(["a", "b"])
+            rows.append(
+                (
+                    episode,
+                    time,
+                    wear,
+                    site,
+                    "fix" if repairs else "run",
+                    -3 if repairs else 3 - wear,
+                )
+            )
+            wear = 0 if repairs else min(wear + rng.integers(2), 6)
+    log = pd.DataFrame(rows, columns=["episode", "time", "wear", "site", "action", "reward"])
+    model = sparsetd.fit(log, ending="truncated", gamma=0.9, policy="optimal")
+    states = [{"wear": wear, "site": "a"} for wear in (0, 4)]
+    assert model.action(observations=states).tolist() == ["run", "fix"]
