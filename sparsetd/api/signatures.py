@@ -48,6 +48,7 @@ def fit(
     seed: int = 0,
     episode: Any = None,
     time: str | None = None,
+    stop: str | None = None,
     reward: str | float | None = None,
     action: str | None = None,
     propensity: str | None = None,
@@ -58,10 +59,15 @@ def fit(
     reward_timing: Literal["leaving", "arriving"] = "leaving",
     period: str | float | None = None,
     until: str | float | date | None = None,
+    summed: Sequence[str] | None = None,
+    drop_incomplete: bool = False,
     timezone: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
     dates: Literal["day_first", "month_first", "year_first"] | None = None,
     encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
     phi: Any = None,
     observations: Any = None,
     next_observations: Any = None,
@@ -145,12 +151,16 @@ def fit(
     Options of a table
     ------------------
     episode
-        The column of episode ids; `none` for one trajectory; `endings` if a new episode follows
-        each terminated or truncated row.
+        The column of episode ids, or several with commas; `row` if each row is an episode; `none`
+        for one trajectory; `endings` if a new episode follows each terminated or truncated row.
     time
         Numbers or dates; `none` for the rows' order.
+    stop
+        For start/stop rows, the column where each row's interval ends, exclusive. `time` is its
+        start.
     reward
-        A column, or a number to pay at every step.
+        A column; a product such as `quantity*price`; an event such as `choice:brand`, which pays 1;
+        or a number to pay at every step.
     action
         The column of action labels.
     propensity
@@ -177,6 +187,10 @@ def fit(
     until
         The end of observation: a time, a column, `end` for the last time in the file, or `last_row`
         for each episode's own.
+    summed
+        With a period, the columns that are added up in each one, and are 0 in a silent one.
+    drop_incomplete : default False
+        Leave out, and count, the rows that have no episode id or no time.
     timezone
         The zone, such as America/New_York, in which periods start. By default a time that carries a
         zone counts as it is written.
@@ -186,6 +200,12 @@ def fit(
         Needed only if dates such as 01/02/2024 or 24/01/15 do not tell.
     encoding
         Of a CSV, if it is not UTF-8.
+    separator
+        Needed only if a CSV does not tell.
+    header_row
+        The row, from 1, that names the columns, if that is not found.
+    sheet
+        Of a workbook that has several tables.
 
     Arrays, in the place of a table
     -------------------------------
@@ -228,6 +248,7 @@ def read_table(
     *,
     episode: str | None = None,
     time: str | None = None,
+    stop: str | None = None,
     reward: str | float | None = None,
     action: str | None = None,
     propensity: str | None = None,
@@ -240,10 +261,15 @@ def read_table(
     reward_timing: Literal["leaving", "arriving"] = "leaving",
     period: str | float | None = None,
     until: str | float | date | None = None,
+    summed: Sequence[str] | None = None,
+    drop_incomplete: bool = False,
     timezone: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
     dates: Literal["day_first", "month_first", "year_first"] | None = None,
     encoding: str | None = None,
+    separator: str | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
 ) -> "Data":
     """Read a log or a table of transitions once, to give it to `sparsetd.fit` many times.
 
@@ -253,12 +279,16 @@ def read_table(
     Options of a table
     ------------------
     episode
-        The column of episode ids; `none` for one trajectory; `endings` if a new episode follows
-        each terminated or truncated row.
+        The column of episode ids, or several with commas; `row` if each row is an episode; `none`
+        for one trajectory; `endings` if a new episode follows each terminated or truncated row.
     time
         Numbers or dates; `none` for the rows' order.
+    stop
+        For start/stop rows, the column where each row's interval ends, exclusive. `time` is its
+        start.
     reward
-        A column, or a number to pay at every step.
+        A column; a product such as `quantity*price`; an event such as `choice:brand`, which pays 1;
+        or a number to pay at every step.
     action
         The column of action labels.
     propensity
@@ -285,6 +315,10 @@ def read_table(
     until
         The end of observation: a time, a column, `end` for the last time in the file, or `last_row`
         for each episode's own.
+    summed
+        With a period, the columns that are added up in each one, and are 0 in a silent one.
+    drop_incomplete : default False
+        Leave out, and count, the rows that have no episode id or no time.
     timezone
         The zone, such as America/New_York, in which periods start. By default a time that carries a
         zone counts as it is written.
@@ -294,5 +328,11 @@ def read_table(
         Needed only if dates such as 01/02/2024 or 24/01/15 do not tell.
     encoding
         Of a CSV, if it is not UTF-8.
+    separator
+        Needed only if a CSV does not tell.
+    header_row
+        The row, from 1, that names the columns, if that is not found.
+    sheet
+        Of a workbook that has several tables.
     """
     raise NotImplementedError

@@ -17,9 +17,10 @@ Verify = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a summary.")]
 
 _TABLE_OPTIONS = {
-    "episode": "The column of ids; none, or endings.",
+    "episode": "The column of ids, or several with commas; row, none or endings.",
     "time": "The column of times, or none.",
-    "reward": "A column, or a number to pay at each step.",
+    "stop": "For start/stop rows, the column where each interval ends.",
+    "reward": "A column, COLUMN*COLUMN, COLUMN:VALUE, or a number to pay at each step.",
     "action": "The column of actions.",
     "propensity": "The column with the chance of the action taken, or none.",
     "terminated": "COLUMN or COLUMN:VALUE: nothing follows.",
@@ -31,12 +32,22 @@ _TABLE_OPTIONS = {
     "reward_timing": "leaving or arriving.",
     "period": "row, a length, or day, week, month, ...",
     "until": "End of observation: a time, column, end or last_row.",
+    "summed": "Columns that are added up in each period.",
+    "drop_incomplete": "Leave out the rows that have no id or no time.",
     "timezone": "Where periods start, as America/New_York.",
     "decimal": "point or comma.",
     "dates": "day_first, month_first or year_first.",
     "encoding": "Of a CSV that is not UTF-8.",
+    "separator": "Of a CSV that does not tell.",
+    "header_row": "The row, from 1, that names the columns.",
+    "sheet": "Of a workbook that has several tables.",
 }
-_LIST_OPTIONS = ("features", "ignore", "categorical")
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("features", "ignore", "categorical", "summed"), list[str]),
+    "drop_incomplete": bool,
+    "header_row": int,
+}
+"""The other options are text."""
 
 
 def with_table_options[Command: Callable[..., None]](command: Command) -> Command:
@@ -45,7 +56,7 @@ def with_table_options[Command: Callable[..., None]](command: Command) -> Comman
     *parameters, _ = signature.parameters.values()
     for name, text in _TABLE_OPTIONS.items():
         option = typer.Option(help=text, rich_help_panel=TABLE_PANEL, show_default=False)
-        kind: Any = list[str] | None if name in _LIST_OPTIONS else str | None
+        kind: Any = _TYPES.get(name, str) | None
         parameters.append(
             inspect.Parameter(
                 name,

@@ -42,7 +42,7 @@ _FORMAT_BY_MEDIA_TYPE: dict[str, Format | None] = {
     "application/octet-stream": None,
     "application/vnd.ms-excel": None,  # Windows declares this for a CSV file.
 }
-_LIST_OPTIONS = ("features", "ignore", "categorical")
+_LIST_OPTIONS = ("features", "ignore", "categorical", "summed")
 
 
 async def receive_upload(

@@ -30,11 +30,21 @@ class TableOptions(Options):
 
     episode: Text | None = Field(
         None,
-        description="The column of episode ids; `none` for one trajectory; `endings` if a new "
-        "episode follows each terminated or truncated row.",
+        description="The column of episode ids, or several with commas; `row` if each row is an "
+        "episode; `none` for one trajectory; `endings` if a new episode follows each terminated or "
+        "truncated row.",
     )
     time: Text | None = Field(None, description="Numbers or dates; `none` for the rows' order.")
-    reward: Text | None = Field(None, description="A column, or a number to pay at every step.")
+    stop: Text | None = Field(
+        None,
+        description="For start/stop rows, the column where each row's interval ends, exclusive. "
+        "`time` is its start.",
+    )
+    reward: Text | None = Field(
+        None,
+        description="A column; a product such as `quantity*price`; an event such as "
+        "`choice:brand`, which pays 1; or a number to pay at every step.",
+    )
     action: Text | None = Field(None, description="The column of action labels.")
     propensity: Text | None = Field(
         None,
@@ -70,6 +80,14 @@ class TableOptions(Options):
         description="The end of observation: a time, a column, `end` for the last time in the "
         "file, or `last_row` for each episode's own.",
     )
+    summed: Names | None = Field(
+        None,
+        description="With a period, the columns that are added up in each one, and are 0 in a "
+        "silent one.",
+    )
+    drop_incomplete: bool = Field(
+        False, description="Leave out, and count, the rows that have no episode id or no time."
+    )
     timezone: Text | None = Field(
         None,
         description="The zone, such as America/New_York, in which periods start. By default a "
@@ -80,6 +98,11 @@ class TableOptions(Options):
         None, description="Needed only if dates such as 01/02/2024 or 24/01/15 do not tell."
     )
     encoding: Text | None = Field(None, description="Of a CSV, if it is not UTF-8.")
+    separator: Text | None = Field(None, description="Needed only if a CSV does not tell.")
+    header_row: int | None = Field(
+        None, ge=1, description="The row, from 1, that names the columns, if that is not found."
+    )
+    sheet: Text | None = Field(None, description="Of a workbook that has several tables.")
 
     @property
     def arriving(self) -> bool:

@@ -29,7 +29,17 @@ from sparsetd.readers.tables.sources import Source, open_arrow, open_frame, open
 from sparsetd.readers.tables.transition_tables import require_no_log_options, table_transitions
 from sparsetd.readers.tables.until import require_own_until
 
-_PER_FILE_OPTIONS = ("encoding", "decimal", "dates", "features", "ignore", "categorical")
+_PER_FILE_OPTIONS = (
+    "encoding",
+    "decimal",
+    "dates",
+    "separator",
+    "header_row",
+    "sheet",
+    "features",
+    "ignore",
+    "categorical",
+)
 """The options that a batch does not inherit."""
 
 _FIXED_OPTIONS = ("period", "reward_timing", "timezone")
