@@ -129,6 +129,12 @@ def implausible_propensities(client):
 
 
 @case
+def incomplete_rows(client):
+    log = {"episode": [1, 1, None], "time": [0, 1, 2], "reward": [1, 1, 1]}
+    return client.upload(log, ending="terminated", drop_incomplete=True).diagnostics
+
+
+@case
 def lost_last_steps(client):
     # No upload raises this any more: it takes a log that release 0.2.0 stored.
     released = ROOT / "tests" / "storage" / "released" / "0005-logs-and-policies"

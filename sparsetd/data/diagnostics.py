@@ -101,6 +101,12 @@ def _diagnose_reading(reading: Reading) -> Iterator[Diagnostic]:
             f"{reading.rows.alone:,} rows are episodes of a single step that give no transition, "
             "so the values say nothing of such episodes.",
         )
+    if reading.rows.incomplete:
+        yield Diagnostic(
+            "incomplete_rows",
+            f"{reading.rows.incomplete:,} rows have no episode id or no time, and are left out "
+            "with their rewards and any endings.",
+        )
     yield from diagnose_lost_steps(reading)
     if reading.continuous_action:
         yield Diagnostic(

@@ -21,6 +21,7 @@ Role = Literal[
     "terminated",
     "truncated",
     "until",
+    "stop",
     "feature",
     "category",
     "next",
@@ -64,6 +65,7 @@ class Rows(Record):
     empty: int = 0
     alone: int = Field(0, description="An episode of one step that gives no transition.")
     after_until: int = Field(0, description="Left out by `until`.")
+    incomplete: int = Field(0, description="Left out by `drop_incomplete`.")
 
     def __add__(self, other: Rows) -> Rows:
         return Rows(**{name: count + getattr(other, name) for name, count in self})

@@ -48,6 +48,9 @@ class Units:
             return cls()
         column_of = {role: column for column, role in reading.roles.items()}
         reward = column_of.get("reward")
+        formula = reading.options.get("reward", "")
+        if reward and formula not in reading.roles and {"*", ":"} & set(formula):
+            reward = formula
         counts_steps = reward is None and number(reading.options.get("reward", "")) == 1
         if reward and casefolded(reward) in _PLAIN_REWARD_NAMES:
             reward = None

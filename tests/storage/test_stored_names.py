@@ -28,7 +28,7 @@ STORED_NAMES = {
         "text_ids"
     ),
     "layout.reading.spells": "start end n_events n_follow_ups",
-    "layout.reading.rows": "total used successor_only empty alone after_until",
+    "layout.reading.rows": "total used successor_only empty alone after_until incomplete",
     "basis": "inputs expansion names",
     "basis.inputs": "names used",
     "basis.inputs.used": (

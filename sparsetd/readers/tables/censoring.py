@@ -34,6 +34,13 @@ def censoring_at_last_rows(log: Log) -> Censoring:
     )
 
 
+def censoring_at_stops(log: Log) -> Censoring:
+    """Each episode is observed to exactly its `until`, which its last interval has given."""
+    assert log.until is not None
+    is_stated = ~np.isnan(log.until)
+    return Censoring(np.where(is_stated, log.until, np.inf), log.until, is_administrative=False)
+
+
 def censoring_times(
     log: Log, kind: UntilKind, period: Period, last_time: float, arriving: bool
 ) -> Censoring:

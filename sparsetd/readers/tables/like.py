@@ -74,7 +74,7 @@ def _literal_ids(fitted: Reading, options: TableOptions) -> list[str]:
     if casefolded(episode) not in map(casefolded, fitted.options.get("categorical", ())):
         return []
     column = options.episode or episode
-    return [] if casefolded(column) in ("none", "endings") else [column]
+    return [] if casefolded(column) in ("none", "endings", "row") else [column]
 
 
 def _period(options: TableOptions, dated: bool) -> Period | None:

@@ -13,12 +13,18 @@ from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data, Reading
 from sparsetd.errors import InputError
 from sparsetd.readers.tables.appending import continue_log
-from sparsetd.readers.tables.censoring import censoring_at_last_rows, censoring_times
+from sparsetd.readers.tables.censoring import (
+    censoring_at_last_rows,
+    censoring_at_stops,
+    censoring_times,
+)
 from sparsetd.readers.tables.conversion import Conversion, Timing
+from sparsetd.readers.tables.intervals import require_declared_stop, with_interval_ends
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import require_distinct_times
+from sparsetd.readers.tables.period_states import period_sums, summed_features, with_period_features
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.resampling import carry_forward, resample, with_period_features
+from sparsetd.readers.tables.resampling import Resampled, carry_forward, resample
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
 from sparsetd.readers.tables.scratch import Scratch
@@ -43,14 +49,25 @@ def require_log_roles(roles: Roles, options: TableOptions) -> None:
     if "episode" not in columns and options.episode is None:
         raise InputError(
             f"No column is named episode; {roles.header.describe()}. Name the one that says whose "
-            "row it is with episode=COLUMN. Use episode=none if all rows are one trajectory, or "
-            "episode=endings if a new episode follows each terminated or truncated row."
+            "row it is with episode=COLUMN. Use episode=none if all rows are one trajectory, "
+            "episode=row if each stands alone, or episode=endings if a new episode follows each "
+            "terminated or truncated row."
         )
+    require_declared_stop(roles, options)
     if not ("terminated" in columns or "truncated" in columns or options.ending):
         raise _unknown_ending_error("The log does not say how its episodes end")
     if options.resamples and "time" not in columns:
         raise InputError(
             f"period needs times; {roles.header.describe()}. Name one with time=COLUMN."
+        )
+    if options.stop and (options.until or options.arriving or not options.resamples):
+        raise InputError(
+            "stop says how long each row holds, so it goes with neither until, period=row nor "
+            "reward_timing=arriving."
+        )
+    if options.summed and not options.resamples:
+        raise InputError(
+            "summed adds up the rows of each period, so it needs one, as period=month."
         )
     if options.until and not options.resamples:
         raise InputError("until needs a period, such as period=month or period=30, to count up to.")
@@ -83,16 +100,19 @@ def log_transitions(
     states = scan.states
     _require_appendable(previous)
     # Episodes that only their endings divide have no ids by which a later batch could find them.
-    is_resumable = log.has_ids or not options.splits_at_endings
+    is_resumable = log.has_ids or not (options.splits_at_endings or options.splits_every_row)
     if earlier and is_resumable:
         resume_all = period is not None and until_kind in ("time", "end", "unstated")
         log, states = continue_log(log, states, earlier.batches, period, resume_all, scratch)
 
     by_default = terminated_by_default(log, roles, options)
     if period:
-        carry_forward(states, log.steps, np.flatnonzero(scan.has_blanks))
-        log, timing = _periods_as_steps(log, period, by_default, roles, options, earlier)
-        log, states = with_period_features(log, states, roles, scratch)
+        summed = summed_features(scan, roles)
+        carry_forward(states, log.steps, np.setdiff1d(np.flatnonzero(scan.has_blanks), summed))
+        resampled, timing = _periods_as_steps(log, period, by_default, roles, options, earlier)
+        log = resampled.log
+        sums = period_sums(states, summed, resampled.rows, resampled.bins, len(log.steps))
+        log, states = with_period_features(log, states, roles, sums, scratch)
     else:
         timing = _timing_of_rows(log, options, previous)
     log = replace(log, terminated=log.terminated | by_default)
@@ -167,6 +187,8 @@ def _with_until(
     log: Log, scan: Scan, options: TableOptions, period: Period, until_kind: UntilKind
 ) -> Log:
     """The log with any stated ends of observation."""
+    if options.stop:
+        return with_interval_ends(log, scan, options, period)
     if until_kind == "column":
         return replace(log, until=read_until_column(scan, options, log, period))
     if until_kind == "time":
@@ -189,7 +211,7 @@ def _periods_as_steps(
     roles: Roles,
     options: TableOptions,
     earlier: Data | None,
-) -> tuple[Log, Timing]:
+) -> tuple[Resampled, Timing]:
     """Resample the log up to each episode's censoring time.
 
     `by_default` marks the episodes that the option `ending` terminates, and no column.
@@ -200,9 +222,12 @@ def _periods_as_steps(
         last_time = max(last_time, previous.last_time)
     until_kind = kind_of_until(options, is_column="until" in roles.columns)
     with_default_endings = replace(log, terminated=log.terminated | by_default)
-    censoring = censoring_times(
-        with_default_endings, until_kind, period, last_time, options.arriving
-    )
+    if options.stop:
+        censoring = censoring_at_stops(log)
+    else:
+        censoring = censoring_times(
+            with_default_endings, until_kind, period, last_time, options.arriving
+        )
     if until_kind == "unstated" and by_default.any():  # Each ends with its last row, whenever.
         censoring = censoring_at_last_rows(log)
     # Under one `until` for all, those episodes run up to it and end there, not at their last row.
@@ -212,7 +237,8 @@ def _periods_as_steps(
     # A few episodes that are read to be scored may well be silent up to their stated end.
     if not (earlier and not earlier.batches and until_kind in ("time", "column")):
         require_no_stray_silence(timeline, log, censoring, period, _count_steps(earlier))
-    log, lost_rows = resample(log, period, censoring, options.arriving)
+    resampled = resample(log, period, censoring, options.arriving)
+    log = resampled.log
     if censoring.is_administrative:
         assert log.fully_observed is not None
         log = replace(log, fully_observed=log.fully_observed | by_default)
@@ -221,11 +247,11 @@ def _periods_as_steps(
         dated=log.dated,
         date_order=log.date_order,
         last_time=last_time,
-        partial_period=lost_rows,
+        partial_period=resampled.lost_rows,
         n_filled=int(np.count_nonzero(is_silent)),
         spells=timeline.spells(),
     )
-    return log, timing
+    return replace(resampled, log=log), timing
 
 
 def _count_steps(earlier: Data | None) -> int:

@@ -119,6 +119,11 @@ class TableOptions(Options):
         """Whether `episode` says that a new episode follows each terminated or truncated row."""
         return self.episode is not None and casefolded(self.episode) == "endings"
 
+    @property
+    def splits_every_row(self) -> bool:
+        """Whether `episode` says that each row is one, unless a column has that name."""
+        return self.episode is not None and casefolded(self.episode) == "row"
+
     def given(self) -> dict[str, Any]:
         """The options that the user set, by name."""
         return self.model_dump(exclude_unset=True, exclude_none=True)

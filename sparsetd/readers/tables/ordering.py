@@ -88,6 +88,8 @@ def _episode_numbers(
     if options.splits_at_endings:
         n_earlier_endings: Indices = np.cumsum(is_ending) - is_ending
         return n_earlier_endings, no_ids
+    if options.splits_every_row:
+        return np.arange(scan.n_rows), no_ids
     return np.zeros(scan.n_rows, int), no_ids
 
 
@@ -100,7 +102,10 @@ def _row_times(
         return Times(np.arange(scan.n_rows, dtype=float), dated=False, date_order=dataset_order)
     cells = scan.cells["time"]
     times = clock.convert(read_times(cells, scan.numbers, options.dates, dataset_order))
-    cells.require(~np.isnan(times.values), "every row needs a time. Fill it in")
+    cells.require(
+        ~np.isnan(times.values),
+        "every row needs a time. Fill it in, or leave such rows out with drop_incomplete=true",
+    )
     return times
 
 

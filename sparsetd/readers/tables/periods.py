@@ -106,6 +106,10 @@ class Period:
         """The last moment of the period that holds each time."""
         return self.start(self.index(times, origins) + 1, origins) - self._instant
 
+    def just_before(self, times: Floats) -> Floats:
+        """The last moment before each time."""
+        return times - self._instant
+
     def position(self, times: Floats, origins: Floats) -> Floats:
         """Each time in periods: 3.5 in the middle of period 3, and 4 at its last moment."""
         return self.index(times, origins) + self.elapsed_share(times, origins)

@@ -15,6 +15,8 @@ from sparsetd.readers.formats import Format, format_of
 from sparsetd.readers.tables.cells import NumberParser
 from sparsetd.readers.tables.conversion import Conversion
 from sparsetd.readers.tables.csv_source import open_csv
+from sparsetd.readers.tables.derived_roles import with_derived_roles
+from sparsetd.readers.tables.intervals import require_whole_steps
 from sparsetd.readers.tables.leakage.associations import flag_associated_columns
 from sparsetd.readers.tables.logs import log_transitions, require_log_roles
 from sparsetd.readers.tables.options import TableOptions
@@ -42,7 +44,7 @@ _PER_FILE_OPTIONS = (
 )
 """The options that a batch does not inherit."""
 
-_FIXED_OPTIONS = ("period", "reward_timing", "timezone")
+_FIXED_OPTIONS = ("period", "reward_timing", "timezone", "summed")
 """The options that define a step, so that all batches of a dataset must share them."""
 
 
@@ -110,11 +112,19 @@ def _read_source(
     """Take an open table through the stages that the package's docstring lists."""
     dataset_layout = earlier.layout if earlier else Layout()
     previous = dataset_layout.reading
-    roles = _checked_roles(Header(source.names), options, earlier)
+    header = Header(source.names)
+    is_period_implied = options.stop is not None and options.period is None
+    options = _with_implied_options(options, header)
+    roles = _checked_roles(header, options, earlier)
     numbers = _number_parser(source, previous)
-    scan = scan_table(source, roles, numbers, dataset_layout.columns, scratch)
+    scan = scan_table(
+        source, roles, numbers, dataset_layout.columns, scratch, options.drop_incomplete
+    )
+    scan = with_derived_roles(scan, roles, require_match=previous is None)
     actions = read_actions(scan, dataset_layout.actions or ())
     log = order_steps(scan, roles, options, actions.codes, previous)
+    if is_period_implied and roles.is_log:
+        require_whole_steps(log, scan, options)
     if roles.is_log:
         is_first_batch = earlier is None
         scan, roles = screen_features(scan, log, roles, options, is_first_batch, scratch)
@@ -143,6 +153,16 @@ def _read_source(
         reading=reading,
     )
     return Data([batch], layout)
+
+
+def _with_implied_options(options: TableOptions, header: Header) -> TableOptions:
+    """Intervals count periods of 1, and a row that is its own episode ends it, unless told."""
+    implied = {}
+    if options.stop and options.period is None:
+        implied["period"] = "1"
+    if options.splits_every_row and header.find("row") is None and options.ending is None:
+        implied["ending"] = "terminated"
+    return TableOptions.parse(**options.given() | implied) if implied else options
 
 
 def _checked_roles(header: Header, options: TableOptions, earlier: Data | None) -> Roles:
@@ -264,8 +284,12 @@ def _roles_by_name(roles: Roles, scan: Scan) -> dict[str, Role]:
         else:
             role_of[j] = "category" if column.kind == "category" else "feature"
     role_of |= dict.fromkeys(roles.next_features or (), "next")
+    for role, columns in roles.operands.items():
+        role_of |= {j: role for j in columns if j not in roles.features}
     # Reversed, so that a column with several roles shows its first.
-    role_of |= {j: role for role, j in reversed(roles.columns.items())}
+    role_of |= {
+        j: role for role, j in reversed(roles.columns.items()) if role not in roles.operands
+    }
     return {name: role_of.get(j, "ignored") for j, name in enumerate(roles.header.names) if name}
 
 

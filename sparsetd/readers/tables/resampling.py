@@ -5,25 +5,33 @@ actions are filled in by last observation carried forward. A propensity is not: 
 one decision, so only a period that has just that decision keeps it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, row_slices
-from sparsetd.data.layout import Role
+from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.errors import TooLargeError
 from sparsetd.readers.tables.censoring import Censoring
 from sparsetd.readers.tables.partial_periods import uncounted_endings
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.roles import Roles
-from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.readers.tables.steps import Log, Steps, last_true_index
 
 MAX_PERIODS = 50_000_000
 
 
-def resample(log: Log, period: Period, censoring: Censoring, arriving: bool) -> tuple[Log, bool]:
-    """The log with a step for each period, and whether a partly observed one lost it any rows."""
+@dataclass(frozen=True)
+class Resampled:
+    """A log with a step for each period, and the rows that went into those."""
+
+    log: Log
+    rows: Steps
+    bins: Indices
+    """The step of each of `rows`."""
+    lost_rows: bool
+    """Whether rows were left out because their period was observed only in part."""
+
+
+def resample(log: Log, period: Period, censoring: Censoring, arriving: bool) -> Resampled:
     steps = log.steps
     origins = period.origins(steps)
     period_index = period.index(steps.time, origins[steps.episode])
@@ -51,9 +59,9 @@ def resample(log: Log, period: Period, censoring: Censoring, arriving: bool) -> 
     bins = (period_index[is_kept] - shift[steps.episode]).astype(int)
     episode = np.repeat(np.arange(len(n_periods)), n_periods)
     start_times = period.start(shift[episode] + np.arange(len(episode)), origins[episode])
-    steps = _aggregate(steps, bins, episode, start_times, arriving)
-    log = replace(log, steps=steps, terminated=terminated, fully_observed=fully_observed)
-    return log, lost_rows
+    periods = _aggregate(steps, bins, episode, start_times, arriving)
+    log = replace(log, steps=periods, terminated=terminated, fully_observed=fully_observed)
+    return Resampled(log, steps, bins, lost_rows)
 
 
 def _last_periods(
@@ -142,34 +150,3 @@ def carry_forward(states: Floats, steps: Steps, columns: Indices) -> None:
     for j in columns:
         values = states[steps.latest_index, j]
         states[steps.latest_index, j] = values[last_true_index(is_first | ~np.isnan(values))]
-
-
-def with_period_features(
-    log: Log, states: Floats, roles: Roles, scratch: Scratch
-) -> tuple[Log, Floats]:
-    """Where the reward or the time is a feature, make it the period's and not one row's.
-
-    Each step of the resampled log then needs a row of its own in the matrix of states.
-    """
-    steps = log.steps
-    values_by_role: dict[Role, Floats] = {"reward": steps.reward, "time": steps.time}
-    values_by_feature = {
-        roles.features.index(j): values_by_role[role]
-        for role, j in roles.columns.items()
-        if j in roles.features
-    }
-    if not values_by_feature:
-        return log, states
-
-    def period_states(rows: slice) -> Floats:
-        block = states[steps.state_index[rows]]
-        for feature, values in values_by_feature.items():
-            block[:, feature] = values[rows]
-        return block
-
-    n_steps = len(steps)
-    n_features = states.shape[1]
-    scratch.require_room(states.itemsize * n_steps * n_features)
-    new_states = scratch.stack(map(period_states, row_slices(n_steps, n_features)))
-    new_steps = replace(steps, state_index=np.arange(n_steps), latest_index=np.arange(n_steps))
-    return replace(log, steps=new_steps), new_states

@@ -7,12 +7,13 @@ from sparsetd.data.layout import Role
 from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.column_pairs import find_pairs
+from sparsetd.readers.tables.derived_roles import assign_key, assign_reward_formula
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.roles import DEFAULT_NAMES, DONE_NAMES, ENDING_ROLES, Header, Roles
 from sparsetd.readers.tables.time_names import is_time_name
 
 _KEYWORDS = {
-    "episode": ("none", "endings"),
+    "episode": ("none", "endings", "row"),
     "time": ("none",),
     "action": ("none",),
     "propensity": ("none",),
@@ -34,7 +35,7 @@ def expected_role_names(options: TableOptions) -> set[str]:
     for role in DEFAULT_NAMES:
         text = getattr(options, role)
         if text:
-            names |= {text, text.rpartition(":")[0]}
+            names |= {text, text.rpartition(":")[0], *re.split("[,*]", text)}
     if options.reward and number(options.reward) is not None:
         names.discard(options.reward)
     usual_names = {defaults[0] for defaults in DEFAULT_NAMES.values()}
@@ -71,6 +72,7 @@ def assign_roles(
         _require_not_ignored(header, listed, ignored)
     _assign_features(roles, next_column, listed, ignored)
     _require_usable_features(roles, options, next_column)
+    _assign_summed(roles, options, is_first_batch=dataset_features is None)
     if next_column:
         roles.next_features = [next_column[j] for j in roles.features]
         _require_paired_phi(roles)
@@ -94,10 +96,16 @@ def _assign_from_options(roles: Roles, options: TableOptions) -> None:
             if fixed_reward is not None and abs(fixed_reward) < _MAX_FIXED_REWARD:
                 roles.fixed_reward = fixed_reward
                 continue
+            if role == "episode" and assign_key(roles, text):
+                continue
+            if role == "reward" and assign_reward_formula(roles, text):
+                continue
             if role in ENDING_ROLES and ":" in text:
                 text, _, values = text.rpartition(":")
                 roles.ending_values[role] = values.split(",")
         roles.columns[role] = header.position(role, text)
+    if options.stop:
+        roles.columns["stop"] = header.position("stop", options.stop)
     until_column = header.find(options.until) if options.until else None
     if until_column is not None:
         roles.columns["until"] = until_column
@@ -112,7 +120,7 @@ def _assign_by_name(
 ) -> None:
     """Give each role that no option settles to the column that has a usual name for it."""
     header = roles.header
-    taken = {*roles.columns.values(), *ignored}
+    taken = {*roles.role_columns, *ignored}
     taken_or_feature = taken | declared_features
     for role, names in DEFAULT_NAMES.items():
         if role == "propensity" and "action" not in roles.columns:
@@ -171,7 +179,7 @@ def _assign_timeout(
 def _assign_done(roles: Roles, options: TableOptions, unavailable: set[int]) -> None:
     """Take a `done` column for the ending that has no column, or else the one `ending` names."""
     header = roles.header
-    taken = {*unavailable, *roles.columns.values()}
+    taken = {*unavailable, *roles.role_columns}
     done_columns = [j for j in header.find_all(DONE_NAMES) if j not in taken]
     if not done_columns:
         return
@@ -194,7 +202,7 @@ def _assign_done(roles: Roles, options: TableOptions, unavailable: set[int]) -> 
 
 def _feature_candidates(roles: Roles, ignored: set[int]) -> list[int]:
     """The columns that have no role yet. Any that is a data frame's index is marked as excluded."""
-    taken = {*roles.columns.values(), *ignored, *roles.excluded}
+    taken = {*roles.role_columns, *ignored, *roles.excluded}
     candidates = []
     for j, name in enumerate(roles.header.names):
         if j in taken:
@@ -249,7 +257,7 @@ def _assign_features(
     if listed is not None:
         roles.features = [j for j in listed if j not in ignored]
         return
-    taken = {*roles.columns.values(), *ignored, *roles.excluded, *next_column.values()}
+    taken = {*roles.role_columns, *ignored, *roles.excluded, *next_column.values()}
     remaining = [j for j in range(len(roles.header.names)) if j not in taken]
     if next_column:
         roles.features = list(next_column)
@@ -262,7 +270,10 @@ def _require_usable_features(
     roles: Roles, options: TableOptions, next_column: dict[int, int]
 ) -> None:
     """Refuse a feature that lacks its next value, or that has a role which rules it out."""
-    role_of = {j: role for role, j in roles.columns.items()}
+    # A part of a key, or a price, is known before the reward.
+    role_of = {
+        j: role for role, j in roles.columns.items() if len(roles.operands.get(role, ())) < 2
+    }
     # Listing a column as categorical shows that it was meant to be a feature.
     unpaired = [j for j in sorted(roles.categorical) if roles.excluded.get(j) == "unpaired"]
     for j in (*roles.features, *unpaired):
@@ -286,6 +297,22 @@ def _require_usable_features(
         raise InputError(
             f"Column {quoted(name)} is the {role}, so it cannot be a feature. {remedy}."
         )
+
+
+def _assign_summed(roles: Roles, options: TableOptions, is_first_batch: bool) -> None:
+    """A table that is read for a model need not have a summed column that the model lacks."""
+    header = roles.header
+    if not is_first_batch:
+        names = [name for item in options.summed or () for name in (item, *item.split(","))]
+        roles.summed = header.find_all(names)
+        return
+    roles.summed = header.positions("summed", options.summed)
+    for j in roles.summed:
+        if j not in roles.features and j != roles.columns.get("reward"):
+            raise InputError(
+                f"summed lists {quoted(header.names[j])}, which is not a feature; list it under "
+                "features too."
+            )
 
 
 def _require_paired_phi(roles: Roles) -> None:

@@ -3,6 +3,7 @@
 A column is identified throughout by `j`, its position in the header.
 """
 
+import itertools
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -119,6 +120,15 @@ class Roles:
     header: Header
     columns: dict[Role, int] = field(default_factory=dict)
     """The column of each role that takes a single one, such as the time or the reward."""
+    operands: dict[Role, list[int]] = field(default_factory=dict)
+    """All the columns of a role that is worked out from them. The first is also in `columns`."""
+    formulas: dict[Role, str] = field(default_factory=dict)
+    """The option that gives such a role."""
+    reward_event: str | None = None
+    """For `reward=choice:brand`, the value that pays 1."""
+    reward_scale: float = 1
+    """The product of the numbers in a reward such as `cents*0.01`."""
+    summed: list[int] = field(default_factory=list)
     ending_values: dict[Role, list[str]] = field(default_factory=dict)
     """For an option such as `terminated=status:2`, the values that mark that ending."""
     fixed_reward: float | None = None
@@ -149,9 +159,14 @@ class Roles:
         return [name if stem.isdigit() else stem for name, stem in zip(names, stems, strict=True)]
 
     @property
+    def role_columns(self) -> set[int]:
+        """All the columns that have a role."""
+        return {*self.columns.values(), *itertools.chain(*self.operands.values())}
+
+    @property
     def columns_to_read(self) -> list[int]:
         state_columns = {*self.features, *(self.next_features or ())}
-        return sorted({*self.columns.values(), *state_columns, *self.time_candidates})
+        return sorted({*self.role_columns, *state_columns, *self.time_candidates})
 
     @property
     def terminated_is_gym_done(self) -> bool:
@@ -161,4 +176,10 @@ class Roles:
         return casefolded(self.column_name("terminated")) in _GYM_DONE_NAMES
 
     def column_name(self, role: Role) -> str:
-        return self.header.names[self.columns[role]]
+        return self.formulas.get(role) or self.header.names[self.columns[role]]
+
+    def derive(self, role: Role, formula: str, columns: list[int]) -> None:
+        """Give a role that `formula` works out from these columns."""
+        self.columns[role] = columns[0]
+        self.operands[role] = columns
+        self.formulas[role] = formula

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, row_slices
 from sparsetd.data.checks import LARGEST_VALUE
-from sparsetd.data.layout import Column, Role
+from sparsetd.data.ids import missing_ids
+from sparsetd.data.layout import Column, Role, Rows
 from sparsetd.errors import InputError
 from sparsetd.readers.tables.cells import Cells, NumberParser, require_bounded
 from sparsetd.readers.tables.measurements import FeatureParser
@@ -19,6 +21,9 @@ from sparsetd.readers.tables.sources import Chunk, Source
 
 _ROW_BYTES = 64
 """About how much memory a row takes beside its state. It counts against the upload's limit."""
+
+_MAX_BLANK_WORD = 32
+"""No longer text is a word for a blank."""
 
 _TRANSPOSE_TILE_CELLS = 1 << 15
 """Few enough to fit the cache."""
@@ -41,12 +46,21 @@ class Scan:
     row_numbers: Indices
     n_empty: int
     """How many rows were dropped for being blank in every column that is read."""
+    n_incomplete: int
+    """How many were dropped for having no episode id or no time."""
+    operands: dict[Role, list[Cells]]
+    """The columns of each role that is worked out from them; see `derived_roles`."""
     numbers: NumberParser
     """The parser of this file's numbers, with the decimal mark and the units seen so far."""
 
     @property
     def n_rows(self) -> int:
         return len(self.row_numbers)
+
+    def counts(self, **others: int) -> Rows:
+        """The counts of the rows that were dropped here, with these `others`."""
+        total = self.n_rows + self.n_empty + self.n_incomplete
+        return Rows(total=total, empty=self.n_empty, incomplete=self.n_incomplete, **others)
 
 
 def scan_table(
@@ -55,9 +69,10 @@ def scan_table(
     numbers: NumberParser,
     dataset_columns: Sequence[Column] | None,
     scratch: Scratch,
+    drop_incomplete: bool = False,
 ) -> Scan:
     """Read all rows. `dataset_columns` are those of the dataset that the table is appended to."""
-    scanner = _Scanner(roles, numbers, dataset_columns)
+    scanner = _Scanner(roles, numbers, dataset_columns, drop_incomplete)
     blocks = scratch.stack(scanner.read_blocks(source, scratch))
     pa.default_memory_pool().release_unused()
     return scanner.finish(blocks)
@@ -67,8 +82,14 @@ class _Scanner:
     """Parses the states chunk by chunk, and meanwhile collects the rest of a `Scan`."""
 
     def __init__(
-        self, roles: Roles, numbers: NumberParser, dataset_columns: Sequence[Column] | None
+        self,
+        roles: Roles,
+        numbers: NumberParser,
+        dataset_columns: Sequence[Column] | None,
+        drop_incomplete: bool,
     ) -> None:
+        self._drops_incomplete = drop_incomplete
+        self._n_incomplete = 0
         self._roles = roles
         self._numbers = numbers
         self._parsers = _feature_parsers(roles, numbers, dataset_columns)
@@ -76,7 +97,7 @@ class _Scanner:
         self._states_per_row = 1 if roles.is_log else 2
         self._has_blanks = np.zeros(len(self._parsers), bool)
         self._unparsed: dict[int, list[pa.Array]] = {
-            j: [] for j in (*roles.columns.values(), *roles.time_candidates)
+            j: [] for j in (*roles.role_columns, *roles.time_candidates)
         }
         self._row_numbers: list[Indices] = []
         self._n_rows_seen = 0
@@ -93,6 +114,10 @@ class _Scanner:
                 for j, values in chunk.columns.items()
             }
             cells = _without_empty_rows(cells)
+            if cells and self._drops_incomplete:
+                is_incomplete = _lacks_id_or_time(cells, self._roles)
+                self._n_incomplete += int(is_incomplete.sum())
+                cells = _without_rows(cells, is_incomplete)
             if not cells:
                 continue
             row_numbers = next(iter(cells.values())).row_numbers
@@ -124,6 +149,8 @@ class _Scanner:
 
     def finish(self, blocks: Floats) -> Scan:
         """The scan, given all the `blocks` one above another."""
+        if self._n_incomplete and not self._row_numbers:
+            raise InputError("No row has both an episode id and a time; check those two columns.")
         if not self._row_numbers:
             raise InputError("The table has a header but no rows; send at least one.")
         row_numbers = np.concatenate(self._row_numbers)
@@ -146,7 +173,11 @@ class _Scanner:
             cells={role: cells[j] for role, j in self._roles.columns.items()},
             time_candidates=[cells[j] for j in self._roles.time_candidates],
             row_numbers=row_numbers,
-            n_empty=self._n_rows_seen - len(row_numbers),
+            n_empty=self._n_rows_seen - len(row_numbers) - self._n_incomplete,
+            n_incomplete=self._n_incomplete,
+            operands={
+                role: [cells[j] for j in columns] for role, columns in self._roles.operands.items()
+            },
             numbers=self._numbers,
         )
 
@@ -190,12 +221,29 @@ def _without_empty_rows(columns: dict[int, Cells]) -> dict[int, Cells]:
         is_empty = cells.is_blank() if is_empty is None else is_empty & cells.is_blank()
         if not is_empty.any():
             return columns
-    if is_empty is None or is_empty.all():
+    return {} if is_empty is None else _without_rows(columns, is_empty)
+
+
+def _lacks_id_or_time(columns: dict[int, Cells], roles: Roles) -> Mask:
+    lacks = np.zeros(len(next(iter(columns.values())).row_numbers), bool)
+    needed = {j for role, j in roles.columns.items() if role in ("episode", "time", "stop")}
+    for j in needed.union(roles.operands.get("episode", ())):
+        cells = columns[j]
+        lacks |= cells.is_blank()
+        if cells.is_text and j not in roles.categorical:  # NA, or another word for a blank.
+            distinct, inverse = cells.unique()
+            texts = pc.utf8_slice_codeunits(distinct.fill_null(""), 0, _MAX_BLANK_WORD)
+            lacks |= missing_ids(np.array(texts.to_pylist(), str))[inverse]
+    return lacks
+
+
+def _without_rows(columns: dict[int, Cells], is_dropped: Mask) -> dict[int, Cells]:
+    if is_dropped.all():
         return {}
-    keep = pa.array(~is_empty)
+    keep = pa.array(~is_dropped)
     return {
         j: replace(
-            cells, values=cells.values.filter(keep), row_numbers=cells.row_numbers[~is_empty]
+            cells, values=cells.values.filter(keep), row_numbers=cells.row_numbers[~is_dropped]
         )
         for j, cells in columns.items()
     }

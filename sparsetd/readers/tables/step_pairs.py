@@ -77,11 +77,9 @@ def count_rows(steps: Steps, used_steps: Indices, scan: Scan) -> Rows:
     is_alone = steps.is_first & steps.is_last
     is_alone[used_steps] = False
     n_alone = int(steps.n_rows[is_alone].sum())
-    return Rows(
-        total=scan.n_rows + scan.n_empty,
+    return scan.counts(
         used=n_used,
         successor_only=n_kept - n_used - n_alone,
-        empty=scan.n_empty,
         alone=n_alone,
         after_until=scan.n_rows - n_kept,
     )

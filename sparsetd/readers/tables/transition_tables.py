@@ -7,7 +7,7 @@ import numpy as np
 from sparsetd._utils.arrays import Indices, Mask, row_slices
 from sparsetd.data.continuation import continue_episodes
 from sparsetd.data.episodes import find_episodes, follows
-from sparsetd.data.layout import Data, Rows
+from sparsetd.data.layout import Data
 from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank, zero_rows
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
@@ -23,6 +23,8 @@ from sparsetd.readers.tables.steps import Log, Steps
 def require_no_log_options(roles: Roles, options: TableOptions) -> None:
     """Refuse, for a table of transitions, the options that apply only to logs."""
     is_given = {
+        "stop": options.stop is not None,
+        "summed": bool(options.summed),
         "period": options.resamples,
         "until": options.until is not None,
         "timezone": options.timezone is not None,
@@ -79,7 +81,7 @@ def table_transitions(
             propensities=unless_all_blank(steps.propensity),
         ),
     )
-    rows = Rows(total=scan.n_rows + scan.n_empty, used=scan.n_rows, empty=scan.n_empty)
+    rows = scan.counts(used=scan.n_rows)
     return Conversion(batch, rows, Timing(dated=log.dated, date_order=log.date_order))
 
 

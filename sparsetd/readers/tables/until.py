@@ -38,6 +38,8 @@ _WEEK_MONTH_OR_QUARTER = re.compile(
 
 def kind_of_until(options: TableOptions, is_column: bool) -> UntilKind:
     """What the option `until` gives. `is_column` says that the table has a column of that name."""
+    if options.stop:
+        return "column"
     if options.until is None:
         return "unstated"
     if is_column:
@@ -69,11 +71,19 @@ def read_shared_until(options: TableOptions, log: Log, period: Period) -> float:
 
 def read_until_column(scan: Scan, options: TableOptions, log: Log, period: Period) -> Floats:
     """For each episode, the latest time in the `until` column; NaN if all its rows are blank."""
-    times = read_times(scan.cells["until"], scan.numbers, options.dates, log.date_order)
-    if not np.isnan(times.values).all():
-        _require_same_form(times, log.dated)
-    until_of_step = _to_log_scale(times, log, period)[log.steps.state_index]
+    until_of_row = read_time_column(scan.cells["until"], scan, options, log, period)
+    until_of_step = until_of_row[log.steps.state_index]
     return np.asarray(np.fmax.reduceat(until_of_step, np.flatnonzero(log.steps.is_first)))
+
+
+def read_time_column(
+    cells: Cells, scan: Scan, options: TableOptions, log: Log, period: Period
+) -> Floats:
+    """A column of ends, in the order of the file and on the scale of the log's times."""
+    times = read_times(cells, scan.numbers, options.dates, log.date_order)
+    if not np.isnan(times.values).all():
+        _require_same_form(times, log.dated, "stop" if options.stop else "until")
+    return _to_log_scale(times, log, period)
 
 
 def inclusive_end(times: Floats, dated: bool, whole_numbers: bool) -> Floats:
@@ -148,8 +158,8 @@ def _to_log_scale(until: Times, log: Log, period: Period) -> Floats:
     return to_period_scale(local_times - offsets, offsets, whole_days=False)
 
 
-def _require_same_form(until: Times, dated: bool) -> None:
+def _require_same_form(until: Times, dated: bool, role: str = "until") -> None:
     if until.dated and not dated:
-        raise InputError("until is a date but the times are numbers; give both in the same form.")
+        raise InputError(f"{role} is a date but the times are numbers; give both in the same form.")
     if dated and not until.dated:
-        raise InputError("until is a number but the times are dates; give both in the same form.")
+        raise InputError(f"{role} is a number but the times are dates; give both in the same form.")

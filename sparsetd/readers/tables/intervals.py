@@ -1,0 +1,92 @@
+"""Start/stop rows: the counting-process form of survival data (Andersen and Gill, 1982).
+
+A row holds from its time up to, but not including, its `stop`. So an episode is watched until just
+before its last stop, and one that ends at time 3 has lived three periods.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from sparsetd._utils.arrays import Mask
+from sparsetd.data.scalars import casefolded
+from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables.dates import DAY
+from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.periods import Period
+from sparsetd.readers.tables.roles import Roles
+from sparsetd.readers.tables.scan import Scan
+from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.times import describe_time, read_times
+from sparsetd.readers.tables.until import read_time_column
+
+_START_WORD = re.compile(r"start|begin|entry|(?<=time)1$|(?<=^t)[01]$")
+_STOP_WORDS = ("stop", "end", "exit", "1", "2")
+"""A column of starts is named as that of its stops, but for such a word: tstart and tstop."""
+
+_JOIN_TOLERANCE = 1e-9
+"""In periods: the rounding by which an interval may miss the start of the next."""
+
+
+def require_declared_stop(roles: Roles, options: TableOptions) -> None:
+    """Refuse a log of start/stop rows that is read as if each row were a moment.
+
+    That is wrong where each step pays a fixed reward, or where the rows are timed by their ends and
+    their starts pass for a measurement.
+    """
+    time = roles.columns.get("time")
+    if time is None or "stop" in roles.columns or options.period == "row":
+        return
+    for start, stop in _named_pairs(roles):
+        counts_steps = roles.fixed_reward is not None and time in (start, stop)
+        if counts_steps or (time == stop and start in roles.features and options.resamples):
+            start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
+            raise InputError(
+                f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of "
+                f"each row's interval. Use time={start_name} with stop={stop_name}. If a row is "
+                f"one step, use period=row; if it is a moment, remove or rename the other column."
+            )
+
+
+def with_interval_ends(log: Log, scan: Scan, options: TableOptions, period: Period) -> Log:
+    """The log, in which each episode is watched until just before its last stop."""
+    steps = log.steps
+    stops = read_time_column(scan.cells["stop"], scan, options, log, period)[steps.state_index]
+    _require_rows(log, scan, stops > steps.time, "a row needs a stop that is later than its time")
+    misses = np.abs(np.roll(steps.time, -1) - stops) > _JOIN_TOLERANCE * period.duration
+    if (breaks := np.flatnonzero(misses & ~steps.is_last)).size:
+        i = breaks[0]
+        raise InputError(
+            f"Row {steps.row_number[i]} stops at {describe_time(stops[i], log.dated)}, but row "
+            f"{steps.row_number[i + 1]}, the next of {log.describe_episode(steps.episode[i])}, "
+            f"starts at {describe_time(steps.time[i + 1], log.dated)}. Each interval must start "
+            "where the one before stops; fill the gap, or give the later rows an id of their own."
+        )
+    return replace(log, until=period.just_before(stops[steps.is_last]))
+
+
+def require_whole_steps(log: Log, scan: Scan, options: TableOptions) -> None:
+    """Refuse to count periods of 1, which is the default with `stop`, among fractional times."""
+    unit = DAY if log.dated else 1
+    stops = read_times(scan.cells["stop"], scan.numbers, options.dates, log.date_order).local
+    if (log.steps.time % unit).any() or np.nan_to_num(stops % unit).any():
+        raise InputError(
+            "The intervals are not whole numbers or days, so say with period how long a step is."
+        )
+
+
+def _require_rows(log: Log, scan: Scan, is_valid_step: Mask, problem: str) -> None:
+    is_valid = np.empty(len(is_valid_step), bool)  # In the order of the file.
+    is_valid[log.steps.state_index] = is_valid_step
+    scan.cells["stop"].require(is_valid, problem)
+
+
+def _named_pairs(roles: Roles) -> list[tuple[int, int]]:
+    positions = {casefolded(name): j for j, name in enumerate(roles.header.names)}
+    return [
+        (start, positions[stop_name])
+        for name, start in positions.items()
+        for word in _STOP_WORDS
+        if (stop_name := _START_WORD.sub(word, name)) != name and stop_name in positions
+    ]
