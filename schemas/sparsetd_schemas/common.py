@@ -1,16 +1,45 @@
 """What several resources share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from sparsetd.data.labels import MAX_LABEL_LENGTH
 
 MAX_WAIT_SECONDS = 3600
 
+
+def _booleans_as_numbers(rows: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Take true for 1 and false for 0. Only a matrix that is not all numbers pays for it."""
+    try:
+        return validate(rows)
+    except ValidationError:
+        if not isinstance(rows, list):
+            raise
+    return validate([_without_booleans(row) if isinstance(row, list) else row for row in rows])
+
+
+def _without_booleans(row: list[Any]) -> list[Any]:
+    return [1.0 if cell is True else 0.0 if cell is False else cell for cell in row]
+
+
 # Stopping at the first bad entry keeps a million wrong numbers from making a million errors.
 Numbers = Annotated[list[StrictFloat], Field(fail_fast=True)]
-Rows = Annotated[list[Numbers], Field(fail_fast=True)]
+Rows = Annotated[
+    list[Numbers],
+    Field(fail_fast=True),
+    WrapValidator(_booleans_as_numbers, json_schema_input_type=list[list[float | bool]]),
+]
 Masks = Annotated[list[Annotated[list[bool], Field(fail_fast=True)]], Field(fail_fast=True)]
 Label = StrictInt | StrictFloat | StrictBool | Annotated[str, Field(max_length=MAX_LABEL_LENGTH)]
 

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from sparsetd._utils.arrays import Floats, Indices, dense
-from sparsetd.data.labels import Codebook
+from sparsetd.data.labels import positions_among
 from sparsetd.data.layout import Column, Record
 from sparsetd.errors import InputError, quoted
 
@@ -152,7 +152,7 @@ class Inputs(Record):
                 )
             codes = needed.codes
             if has_text:
-                codes = Codebook(columns[position].categories).codes(needed.labels).tolist()
+                codes = positions_among(needed.labels, columns[position].categories).tolist()
             used.append(needed.model_copy(update={"position": position, "codes": codes}))
         return Inputs(names=list(positions), used=used)
 

@@ -9,6 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Array, Floats, Mask, Matrix, row_slices
+from sparsetd.data.durations import durations_as_days
+from sparsetd.data.labels import text_of_bytes
 from sparsetd.errors import InputError, quoted
 
 LARGEST_VALUE = 1e100
@@ -110,8 +112,7 @@ def label_column(field: str, value: Any, n: int) -> Array:
         _require_finite(field, column)
     elif column.dtype.kind in "OST":
         texts = [
-            cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
-            for cell in column.tolist()
+            text_of_bytes(cell) if isinstance(cell, bytes) else cell for cell in column.tolist()
         ]
         column = np.array(texts, dtype=str)
     elif column.dtype.kind not in "biuU":
@@ -123,6 +124,8 @@ def label_column(field: str, value: Any, n: int) -> Array:
 
 def exact_labels(field: str, value: Any) -> Array:
     """Labels as an array. Integers that no one integer type holds become text, and not floats."""
+    if isinstance(value, list) and value and isinstance(value[0], bytes):
+        return np.array(value, object)  # NumPy's bytes would lose the final zeros of a UUID.
     array = _rectangular_array(field, value)
     if array.dtype.kind == "f" and isinstance(value, list) and all(type(x) is int for x in value):
         return np.array(value, str)
@@ -214,7 +217,7 @@ def _rectangular_array(field: str, value: Any) -> Array:
 
 
 def _real_array(field: str, value: Any) -> Array:
-    array = _rectangular_array(field, value)
+    array = durations_as_days(_rectangular_array(field, value))
     if array.dtype.kind == "O":
         try:
             return array.astype(float)

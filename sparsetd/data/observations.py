@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats
+from sparsetd.data.durations import durations_as_days
 from sparsetd.data.labels import label
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, listing, quoted
@@ -161,6 +162,8 @@ def numeric_rows(rows: Any) -> Floats | None:
         array = np.asarray(rows)
     except ValueError:
         return None
+    if isinstance(rows, np.ndarray) and array.dtype.kind == "m":
+        array = durations_as_days(array)
     if array.dtype.kind not in "biuf":
         return None
     return array[:, None] if array.ndim == 1 else array
@@ -263,7 +266,7 @@ def _frame_keys(frame: Any) -> Any:
 
 def _frame_cells(column: Any) -> Any:
     """A frame's column as a vector of numbers, or else as a list with None for each blank."""
-    array = np.asarray(column)
+    array = durations_as_days(np.asarray(column))
     if array.dtype.kind in "biuf":
         return array
     return [

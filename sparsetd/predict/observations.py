@@ -9,10 +9,14 @@ import numpy as np
 from sparsetd._utils.arrays import Floats
 from sparsetd.bases.inputs import UNSEEN, Input, Inputs
 from sparsetd.data import checks
-from sparsetd.data.labels import label
+from sparsetd.data.durations import days
+from sparsetd.data.labels import caseless_key, label, label_key, nfkc_label
 from sparsetd.data.observations import Observations, numeric_rows
 from sparsetd.data.scalars import FLAGS, NULL_MARKERS, casefolded, number
 from sparsetd.errors import InputError, quoted
+
+_LABEL_FORMS = (label_key, caseless_key, nfkc_label, casefolded)
+"""The forms in which a query's label may equal a model's. The first that does decides."""
 
 
 @dataclass(frozen=True)
@@ -62,26 +66,28 @@ class InputReader:
         text = casefolded(label(cell))
         if text in ("true", "false") or (self.inputs.used[j].is_flag and text in FLAGS):
             return float(FLAGS[text])
-        return number(text)
+        value = number(text)
+        return days(label(cell)) if value is None else value
 
     def _read_label(self, j: int, cell: Any) -> float:
         """The label's position; NaN for a blank, and `UNSEEN` for one that the data lacks."""
         text = label(cell)
-        positions = self._label_positions[j]
-        if text in NULL_MARKERS:
-            return positions[text] if text in self.inputs.used[j].labels else np.nan
-        return positions.get(text, positions.get(casefolded(text), UNSEEN))
+        lookups = self._label_positions[j]
+        if label_key(text) in NULL_MARKERS:
+            return lookups[0].get(label_key(text), np.nan)
+        for form, positions in zip(_LABEL_FORMS, lookups, strict=True):
+            if form(text) in positions:
+                return positions[form(text)]
+        return UNSEEN
 
     @functools.cached_property
-    def _label_positions(self) -> dict[int, dict[str, int]]:
-        """For each category, the position of each label, as it is spelled or else case-folded."""
-        lookups = {}
-        for j, column in enumerate(self.inputs.used):
-            if column.is_category:
-                exact = {text: position for position, text in enumerate(column.labels)}
-                folded = {casefolded(text): position for text, position in exact.items()}
-                lookups[j] = folded | exact
-        return lookups
+    def _label_positions(self) -> dict[int, list[dict[str, int]]]:
+        """For each category and each of `_LABEL_FORMS`, the position of each label."""
+        return {
+            j: [{form(text): i for i, text in enumerate(column.labels)} for form in _LABEL_FORMS]
+            for j, column in enumerate(self.inputs.used)
+            if column.is_category
+        }
 
 
 def _expected_value(column: Input) -> str:

@@ -1,5 +1,10 @@
+import pytest
+from pydantic import ValidationError
+
 from sparsetd import FitOptions
+from sparsetd_schemas.datasets import JsonUpload
 from sparsetd_schemas.models import FitRequest
+from sparsetd_schemas.queries import ValuesRequest
 
 
 def test_a_fit_request_is_the_librarys_options_and_a_dataset():
@@ -17,3 +22,17 @@ def test_the_openapi_document_describes_every_body(server):
     ):
         content = paths[path]["post"]["requestBody"]["content"]
         assert field in content["application/json"]["schema"]["properties"]
+
+
+def test_booleans_in_phi_are_numbers():
+    rows = [[True, 0.5], [False, 2]]
+    assert ValuesRequest(phi=rows).phi == [[1, 0.5], [0, 2]]
+    upload = JsonUpload(phi=rows, phi_next=rows[::-1], rewards=[1, 2])
+    assert [type(cell) for cell in upload.phi_next[0]] == [float, float]
+
+
+@pytest.mark.parametrize("cell", ["1", "true", None, [1]])
+def test_text_stays_out_of_phi_beside_booleans(cell):
+    with pytest.raises(ValidationError) as caught:
+        ValuesRequest(phi=[[True, 1], [False, cell]])
+    assert [error["loc"] for error in caught.value.errors()] == [("phi", 1, 1)]

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
 from sparsetd.data.checks import LARGEST_VALUE
-from sparsetd.data.labels import MAX_LABEL_LENGTH, Codebook, label
+from sparsetd.data.durations import days
+from sparsetd.data.labels import MAX_LABEL_LENGTH, Codebook, label, label_key
 from sparsetd.data.scalars import (
     BLANKS,
     FLAGS,
@@ -22,12 +23,14 @@ from sparsetd.data.scalars import (
     unit_sign,
 )
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables.arrow_types import plain_values
 
 N_PROBED_CELLS = 64
 """An Arrow cast is slow to fail, so it is first tried on this many cells."""
 
 _USUAL_BLANKS = sorted({*BLANKS, *map(str.upper, BLANKS), "None"})
 _NOT_A_FLAG = -1
+_DURATION_START = r"^\s*[-+]?([\d.]+ day|P[\dT])"
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,7 @@ class Cells:
     def of(cls, name: str, values: pa.Array, rows: Indices) -> Cells:
         """The cells of an Arrow array of any type, whose rows have the numbers `rows`."""
         is_categorical = pa.types.is_dictionary(values.type)
-        if is_categorical:
-            value_type = _supported_type(name, values.type.value_type)
-            values = values.cast(pa.dictionary(pa.int64(), value_type)).dictionary_decode()
-        try:
-            values = values.cast(_supported_type(name, values.type))
-        except pa.ArrowInvalid:
-            raise InputError(
-                f"Column {quoted(name)} holds bytes that are not UTF-8 text."
-            ) from None
+        values = plain_values(name, values)
         return cls(name, values, row_numbers=rows, has_categorical_type=is_categorical)
 
     @property
@@ -99,13 +94,29 @@ class Cells:
         self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}")
         return np.asarray(flags)
 
+    def as_days(self) -> Floats | None:
+        """Text that spells durations as days, NaN for a blank; None if any cell is other text."""
+        if not self.is_text or _days_of_all(self.values[:N_PROBED_CELLS]) is None:
+            return None
+        distinct, inverse = self.unique()
+        distinct_days = _days_of_all(distinct)
+        return None if distinct_days is None else distinct_days[inverse]
+
+    def has_durations(self) -> bool:
+        """Whether some cell starts as only a duration does. 08:30:00 may be a time of day."""
+        return self.is_text and bool(
+            pc.any(pc.match_substring_regex(self.values, _DURATION_START)).as_py()
+        )
+
     def as_codes(self, codebook: Codebook, blanks: Collection[str] = ()) -> Indices:
         """The code of each cell's label; −1 if it is empty or one of `blanks`."""
         self.require_short_labels()
         distinct, inverse = self.unique()
         # NumPy prints a float32 as it was written, where Python would add digits.
         values = to_numpy(distinct) if distinct.type == pa.float32() else distinct.to_pylist()
-        labels = (None if blanks and label(value) in blanks else value for value in values)
+        labels = (
+            None if blanks and label_key(label(value)) in blanks else value for value in values
+        )
         return codebook.codes(labels)[inverse]
 
     def require_short_labels(self) -> None:
@@ -151,6 +162,9 @@ class NumberParser:
         plain_numbers = self._cast_text(cells.values)
         if plain_numbers is not None:
             return plain_numbers
+        durations = cells.as_days()
+        if durations is not None:
+            return durations
         distinct, inverse = cells.unique()
         texts = [text or "" for text in distinct.to_pylist()]
         self.decimal = self.decimal or self._infer_decimal(cells, texts)
@@ -210,6 +224,16 @@ class NumberParser:
         return None
 
 
+def _days_of_all(text: pa.Array) -> Floats | None:
+    values = []
+    for cell in text.to_pylist():
+        value = days((cell or "").strip())
+        if value is None and casefolded(cell or "") not in BLANKS:
+            return None
+        values.append(value)
+    return np.array(values, float)
+
+
 def starts_with_numbers(text: pa.Array) -> bool:
     """Whether the first cells are plain numbers, none of them blank."""
     try:
@@ -228,22 +252,3 @@ def require_bounded(cells: Cells, numbers: Floats) -> None:
 
 def to_numpy(values: pa.Array) -> Array:
     return np.asarray(values.to_numpy(zero_copy_only=False))
-
-
-def _supported_type(name: str, arrow_type: pa.DataType) -> pa.DataType:
-    """The type in which the values of column `name` are handled. Nested types are refused."""
-    types = pa.types
-    if types.is_decimal(arrow_type):  # A float would merge long ids.
-        if arrow_type.bit_width >= 128:
-            return arrow_type
-        return pa.decimal128(arrow_type.precision, arrow_type.scale)
-    if types.is_float16(arrow_type):
-        return pa.float64()
-    is_extension = isinstance(arrow_type, pa.BaseExtensionType)
-    if types.is_nested(arrow_type) or is_extension or types.is_interval(arrow_type):
-        raise InputError(
-            f"Column {quoted(name)} holds {quoted(arrow_type)}; give each value a column of its "
-            "own, or list it under ignore."
-        )
-    is_primitive = types.is_primitive(arrow_type) and not types.is_null(arrow_type)
-    return arrow_type if is_primitive or arrow_type == pa.string() else pa.large_string()

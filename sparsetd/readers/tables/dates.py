@@ -8,6 +8,8 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.data.scalars import BLANKS, casefolded
@@ -16,12 +18,21 @@ from sparsetd.readers.tables.cells import Cells
 HOUR = 3600.0
 DAY = 24 * HOUR
 
-DATE_AND_CLOCK = (
-    r"(?i)^(?P<date>.*?)[ t,]*(?:(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<am_pm>[ap]m)?(?: ?(?P<utc>z|utc))?)?$"
+_CLOCK = (
+    r"(?P<hour>\d{1,2}):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)? ?(?P<am_pm>[ap]m)?"
 )
-"""Splits off a time of day. Either part may be empty. Both Python and Arrow match with it."""
+"""A fraction is cut at microseconds. As a float, 23:59:59.9999999 would be the next day."""
+_ZONE = (
+    r"(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<offset>[-+](?:[01]?\d|2[0-3])(?::?[0-5]\d)?)(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"
+)
+"""Go, JavaScript and Java add the zone's name to its offset."""
+_DATE_AND_CLOCK = rf"(?i)^(?P<date>.*?)[ t,]*(?::?{_CLOCK} ?{_ZONE})?$"
+_CLOCK_BEFORE_YEAR = r"^(\pL{3} \pL{3}) +(\d\d?)( \d\d:[\d:.]+(?: \S+)?) (\d{4})\b"
+"""As git and C write times: Mon Jan 15 10:00:00 2024."""
 
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d{1,2})(?:[-/.月] ?(?:(\d{1,2})日?)?)?")
 _THREE_NUMBERS = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)")
@@ -30,7 +41,6 @@ _NAMED_MONTH = re.compile(
     r"(?:(\d{1,2})[-/. ]*)?([a-z]{3,9})[-/., ]*(?:(\d{1,2})[-/, ]+)?(\d{4}|\d\d)"
 )
 _QUARTER_OR_WEEK = re.compile(r"(\d{4})[- ]?([qw])(\d{1,2})")
-_TRAILING_OFFSET = re.compile(r"(?<=\d)[-+]\d\d:?\d\d$")
 
 _LAST_SHORT_YEAR_OF_2000S = 68
 """As in POSIX `strptime`, 68 is 2068 and 69 is 1969."""
@@ -54,8 +64,17 @@ class DateReadings(NamedTuple):
         return cls(date, date, date)
 
 
+def split_times(text: pa.Array) -> pa.StructArray:
+    """The text of each time's date, clock and zone, in fields that may be empty."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    text = pc.replace_substring_regex(pc.fill_null(text, ""), _CLOCK_BEFORE_YEAR, r"\1 \2 \4\3")
+    return pc.extract_regex(text, _DATE_AND_CLOCK)
+
+
 def read_date(text: str) -> DateReadings:
     """Parse one case-folded date. A month, a quarter or a week gives its first day."""
+    text = _WEEKDAY.sub("", text)
     for pattern, read in _SPELLINGS:
         match = pattern.fullmatch(text)
         if match:
@@ -165,17 +184,13 @@ def looks_dated(cells: Cells) -> bool:
         return cells.is_temporal
     first_values = cells.values.drop_null()[:_N_PROBED_VALUES].to_pylist()
     texts = [text for text in map(casefolded, first_values) if text not in BLANKS]
-    return 2 * sum(map(_is_date_or_time_of_day, texts)) > len(texts)
+    times = split_times(pa.array(texts, pa.string())).drop_null().to_pylist()
+    return 2 * sum(map(_is_date_or_time_of_day, times)) > len(texts)
 
 
-def _is_date_or_time_of_day(text: str) -> bool:
-    if ":" in text:
-        text = _TRAILING_OFFSET.sub("", text)
-    match = re.match(DATE_AND_CLOCK, text)
-    if not match:
-        return False
-    date = match["date"]
-    if not date:
-        return bool(match["hour"])
+def _is_date_or_time_of_day(fields: dict[str, str]) -> bool:
+    date = fields["date"]
+    if not date:  # 10:00-11:00 is more likely a slot of time than a time with an offset.
+        return bool(fields["hour"]) and not fields["offset"]
     is_decimal_number = re.fullmatch(r"\d+\.\d+", date)  # 2024.01 is more likely an amount.
     return not is_decimal_number and not np.isnan(read_date(date)).all()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsetd._utils.arrays import Floats, Indices
-from sparsetd.data.labels import Codebook
+from sparsetd.data.labels import Codebook, caseless_key
 from sparsetd.data.layout import Column, Kind
 from sparsetd.data.scalars import BLANKS, FLAGS, NULL_MARKERS, casefolded, number
 from sparsetd.errors import InputError, quoted
@@ -98,7 +98,7 @@ class FeatureParser:
                 return Column(name=self._name, kind="flag"), _codes_as_flags(values, words)
             self._require_not_numeric()
         if not self._is_categorical:
-            self._require_one_spelling(labels, words)
+            self._require_one_spelling(labels)
         column = self._dataset_column or Column(name=self._name, kind="category")
         return column.model_copy(update={"categories": labels}), values
 
@@ -115,6 +115,8 @@ class FeatureParser:
             self._is_categorical = not cells.is_text  # Text may yet be yes and no, or misspelt.
             return "category"
         if cells.is_text and starts_with_numbers(cells.values):
+            return "number"
+        if cells.has_durations() and cells.as_days() is not None:
             return "number"
         if looks_dated(cells):
             raise InputError(
@@ -162,11 +164,11 @@ class FeatureParser:
             f"like one. {_REMEDY}."
         )
 
-    def _require_one_spelling(self, labels: list[str], words: list[str]) -> None:
+    def _require_one_spelling(self, labels: list[str]) -> None:
         """Refuse a new label that differs from another only in letter case or a final point."""
         n_known = len(self._dataset_column.categories) if self._dataset_column else 0
         first_code_of_word: dict[str, int] = {}
-        for code, word in enumerate(words):
+        for code, word in enumerate(map(caseless_key, labels)):
             first_code = first_code_of_word.setdefault(word.rstrip(".") or word, code)
             if first_code != code and code >= n_known:
                 others = "the dataset has" if first_code < n_known else "other rows have"

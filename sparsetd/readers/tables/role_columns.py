@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
 from sparsetd.data.checks import CHANCE_RULE, invalid_chances
 from sparsetd.data.ids import ROUNDED, missing_ids, rounded_ids
-from sparsetd.data.labels import MAX_ACTIONS, Codebook, label
+from sparsetd.data.labels import MAX_ACTIONS, Codebook, caseless_key, label, label_key
 from sparsetd.data.layout import Role
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.scalars import NULL_MARKERS, casefolded, number
@@ -70,7 +70,7 @@ def _blank_actions(cells: Cells, codebook: Codebook) -> set[str]:
     """The labels that are blanks: NA or NULL among numbers. Among words it may name an action."""
     if not cells.is_text:
         return set()
-    labels = {label(value) for value in pc.unique(cells.values).to_pylist()}
+    labels = {label_key(label(value)) for value in pc.unique(cells.values).to_pylist()}
     blanks = labels.intersection((*NULL_MARKERS, "NA")).difference(codebook.labels)
     others = labels.union(codebook.labels) - blanks
     return blanks if all(number(text) is not None for text in others) else set()
@@ -130,8 +130,8 @@ def _read_ending(scan: Scan, roles: Roles, role: Role, require_match: bool) -> M
         return np.asarray(cells.as_flags(remedy) == 1)
     distinct, inverse = cells.unique()
     labels = [label(value) for value in distinct.to_pylist()]
-    ending_labels = {casefolded(label(value)) for value in roles.ending_values[role]}
-    is_ending = np.array([casefolded(text) in ending_labels for text in labels])
+    ending_labels = {label(value) for value in roles.ending_values[role]}
+    is_ending = _is_among(labels, ending_labels)
     if require_match and not is_ending.any():
         raise InputError(
             f"{role} looks for {listing(sorted(ending_labels))} in column {quoted(cells.name)}, "
@@ -139,6 +139,17 @@ def _read_ending(scan: Scan, roles: Roles, role: Role, require_match: bool) -> M
             "end with ending."
         )
     return np.asarray(is_ending[inverse])
+
+
+def _is_among(labels: list[str], wanted: set[str]) -> Mask:
+    """Which labels are wanted, in any letter case. No finds № unless the labels have No too."""
+    is_wanted = np.zeros(len(labels), bool)
+    keys = np.array([caseless_key(text) for text in labels])
+    folded = np.array([casefolded(text) for text in labels])
+    for text in wanted:
+        is_same = keys == caseless_key(text)
+        is_wanted |= is_same if is_same.any() else folded == casefolded(text)
+    return is_wanted
 
 
 def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
@@ -150,12 +161,14 @@ def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
     cells.require_short_labels()
     distinct, inverse = cells.unique()
     # Distinct values such as 3 and 3.0 may have one label.
-    ids, id_of_distinct = np.unique(_id_labels(distinct, cells.is_text), return_inverse=True)
+    labels, keys = _id_labels(distinct, cells.is_text)
+    keys, first, id_of_distinct = np.unique(keys, return_index=True, return_inverse=True)
+    ids = labels[first]
     id_of_row = id_of_distinct[inverse]
     if ids[0] == "":
         raise cells.error((id_of_row == 0).argmax(), "every row needs an episode. Fill it in")
     if not literal_ids:
-        _require_real_ids(cells, ids, id_of_row)
+        _require_real_ids(cells, keys, id_of_row)
     last_id = id_of_row[-1]
     names_a_total = casefolded(ids[last_id]).rstrip(":") in _TOTAL_WORDS
     if names_a_total and np.count_nonzero(id_of_row == last_id) == 1:
@@ -164,18 +177,18 @@ def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
     return np.argsort(order)[id_of_row], ids[order]
 
 
-def _id_labels(values: pa.Array, is_text: bool) -> Array:
-    """The `label` of each value, by Arrow's faster cast where that gives the same text."""
+def _id_labels(values: pa.Array, is_text: bool) -> tuple[Array, Array]:
+    """The `label` of each value and its `label_key`, by Arrow's faster cast where that serves."""
     if is_text:
         can_cast = not pc.any(pc.match_substring_regex(values, _CHANGED_BY_LABEL)).as_py()
     else:
         is_whole_decimal = getattr(values.type, "scale", None) == 0
         can_cast = pa.types.is_integer(values.type) or is_whole_decimal
     if can_cast:
-        labels = pc.fill_null(values.cast(pa.large_string()), "").to_pylist()
-    else:
-        labels = [label(value) for value in values.to_pylist()]
-    return np.array(labels, str)
+        plain = np.array(pc.fill_null(values.cast(pa.large_string()), "").to_pylist(), str)
+        return plain, plain
+    labels = [label(value) for value in values.to_pylist()]
+    return np.array(labels, str), np.array([label_key(text) for text in labels], str)
 
 
 def _require_real_ids(cells: Cells, ids: Array, id_of_row: Indices) -> None:

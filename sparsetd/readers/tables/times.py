@@ -19,17 +19,20 @@ from sparsetd.readers.tables.cells import (
     to_numpy,
 )
 from sparsetd.readers.tables.dates import (
-    DATE_AND_CLOCK,
     DAY,
     HOUR,
     DateReadings,
     compact_dates,
     looks_dated,
     read_date,
+    split_times,
 )
 
-_UTC_OFFSET = re.compile(r"([-+])(\d\d):?(\d\d)?$")
-_REMEDY = "a time is a number, or a date such as 2024-01-31 or 2024-01-31 08:30"
+_UTC_OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?$")
+_REMEDY = (
+    "a time is a number, a duration such as 3 days, or a date such as 2024-01-31, "
+    "2024-01-31 08:30 or 2024-01-31 08:30-05:00"
+)
 
 _MAX_SPAN_WITHOUT_DATES = DAY / 2
 """Times of day that lie further apart may be on both sides of a midnight."""
@@ -59,7 +62,7 @@ class Times:
 def read_times(
     cells: Cells, numbers: NumberParser, date_order: str | None, fallback_order: str | None
 ) -> Times:
-    """Parse a column of numbers, dates or timestamps.
+    """Parse a column of numbers, durations, dates or timestamps. A duration is a number of days.
 
     `date_order` is the user's word on whether the day, the month or the year comes first.
     `fallback_order` serves if there is none and the dates do not tell.
@@ -69,12 +72,18 @@ def read_times(
         zone = getattr(cells.values.type, "tz", None)
         offsets = utc_offsets_in(zone, seconds) if zone else None
         return Times(seconds, dated=True, utc_offsets=offsets, zone=zone)
-    if not cells.is_text or starts_with_numbers(cells.values) or not looks_dated(cells):
+    if not _spells_dates(cells):
         values = numbers.read_bounded(cells, _REMEDY.capitalize())
         dates = compact_dates(values)
         return Times(values, dated=False) if dates is None else Times(dates, dated=True)
     text = pc.utf8_trim_whitespace(cells.values)
     return _read_iso(text) or _read_free_form(cells, text, date_order, fallback_order)
+
+
+def _spells_dates(cells: Cells) -> bool:
+    if not cells.is_text or starts_with_numbers(cells.values):
+        return False
+    return looks_dated(cells) and not cells.has_durations()
 
 
 def utc_offsets_in(zone: str, utc_times: Floats) -> Floats:
@@ -102,12 +111,14 @@ def describe_gap(gap: float, dated: bool) -> str:
 
 
 def _to_seconds(values: pa.Array) -> Floats:
-    """Arrow's dates, timestamps, times of day or durations, in seconds."""
+    """Arrow's dates, timestamps or times of day in seconds, cut at microseconds."""
     if pa.types.is_time(values.type):
         values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     times = to_numpy(values)
     if times.dtype.kind == "M":
         times = times - np.datetime64(0, "s")
+    if times.dtype == "timedelta64[ns]":  # As a float, 23:59:59.9999999 would be the next day.
+        times = times.astype("timedelta64[us]")
     return np.asarray(times / np.timedelta64(1, "s"), float)
 
 
@@ -123,7 +134,7 @@ def _read_iso(text: pa.Array) -> Times | None:
 
 
 def _written_offsets(text: pa.Array) -> Floats:
-    """The offset from UTC, in seconds, that ends each ISO timestamp; 0 for Z."""
+    """The offset from UTC, in seconds, that ends each text; 0 where there is none."""
     suffixes = pc.utf8_slice_codeunits(text, -len("+00:00"))
     encoded = pc.dictionary_encode(pc.fill_null(suffixes, ""))
     offsets = [_parse_offset(suffix) for suffix in encoded.dictionary.to_pylist()]
@@ -143,14 +154,15 @@ def _read_free_form(
     cells: Cells, text: pa.Array, date_order: str | None, fallback_order: str | None
 ) -> Times:
     """Dates in any spelling that `read_date` knows, times of day, or both."""
-    fields = pc.extract_regex(pc.utf8_normalize(pc.fill_null(text, ""), "NFKC"), DATE_AND_CLOCK)
+    fields = split_times(text)
     cells.require(to_numpy(fields.is_valid()), _REMEDY)
     time_of_day = _time_of_day(fields)
     distinct, inverse = Cells(cells.name, fields.field("date"), cells.row_numbers).unique()
     date_texts = [casefolded(date) for date in distinct.to_pylist()]
     lacks_date = np.array([date in BLANKS for date in date_texts])[inverse]
-    is_blank = lacks_date & (to_numpy(fields.field("hour")) == "")
+    is_blank = lacks_date & ~_is_written(fields, "hour")
     if lacks_date.all():
+        cells.require(~_is_written(fields, "offset"), _REMEDY)
         earliest = time_of_day[~is_blank].min(initial=DAY)
         cells.require(
             time_of_day <= earliest + _MAX_SPAN_WITHOUT_DATES,
@@ -164,21 +176,38 @@ def _read_free_form(
     date_order = date_order or _infer_date_order(cells, dates_by_order, is_blank, fallback_order)
     dates = dates_by_order[date_order or "day_first"]
     cells.require(is_blank | ~np.isnan(dates), f"the dates are read {date_order}. Write all alike")
-    in_utc = (is_blank | (to_numpy(fields.field("utc")) != "")).all()
-    offsets = np.zeros(len(dates)) if in_utc else None
-    return Times(dates + time_of_day, dated=True, date_order=date_order, utc_offsets=offsets)
+    offsets = _utc_offsets(cells, fields, is_blank)
+    seconds = dates + time_of_day - (0 if offsets is None else offsets)
+    return Times(seconds, dated=True, date_order=date_order, utc_offsets=offsets)
+
+
+def _is_written(fields: pa.StructArray, name: str) -> Mask:
+    return to_numpy(pc.not_equal(fields.field(name), ""))
+
+
+def _utc_offsets(cells: Cells, fields: pa.StructArray, is_blank: Mask) -> Floats | None:
+    """The offsets of the times from UTC, in seconds; None if they carry no zone.
+
+    Times without a zone may stand among times in UTC, but not among other offsets.
+    """
+    offsets = _written_offsets(fields.field("offset"))
+    has_zone = is_blank | _is_written(fields, "utc") | _is_written(fields, "offset")
+    if offsets.any():
+        cells.require(has_zone, "other rows have a time zone. Write an offset on all or on none")
+    return offsets if has_zone.all() else None
 
 
 def _time_of_day(fields: pa.StructArray) -> Floats:
-    """Seconds since midnight, from the fields of `DATE_AND_CLOCK`; 0 where there is no clock."""
+    """Seconds since midnight, from the fields of `split_times`; 0 where there is no clock."""
 
-    def numeric_field(name: str) -> Floats:
-        return to_numpy(pc.utf8_lpad(fields.field(name), 1, "0").cast(pa.float64()))
+    def numbers(digits: pa.Array) -> Floats:
+        return to_numpy(pc.utf8_lpad(digits, 1, "0").cast(pa.float64()))
 
-    hour = numeric_field("hour")
-    am_pm = to_numpy(pc.utf8_lower(fields.field("am_pm")))
-    hour = np.where(am_pm == "", hour, hour % 12 + np.where(am_pm == "pm", 12, 0))
-    return 3600 * hour + 60 * numeric_field("minute") + numeric_field("second")
+    hour, minute, second = (numbers(fields.field(name)) for name in ("hour", "minute", "second"))
+    microseconds = numbers(pc.utf8_rpad(fields.field("fraction"), 6, "0"))
+    is_pm = to_numpy(pc.equal(pc.ascii_lower(fields.field("am_pm")), "pm"))
+    hour = np.where(_is_written(fields, "am_pm"), hour % 12 + 12 * is_pm, hour)
+    return HOUR * hour + 60 * minute + second + microseconds / 1e6
 
 
 def _infer_date_order(
