@@ -92,13 +92,13 @@ class FeatureParser:
         for places, codes in self._undecided:
             values[places] = _blank_as_nan(codes)
         labels = self._codebook.labels
-        words = [casefolded(text) for text in labels]
+        words = [caseless_key(text) for text in labels]
         if self._is_inferred:
             if _are_flag_words(words):
                 return Column(name=self._name, kind="flag"), _codes_as_flags(values, words)
             self._require_not_numeric()
         if not self._is_categorical:
-            self._require_one_spelling(labels)
+            self._require_one_spelling(labels, words)
         column = self._dataset_column or Column(name=self._name, kind="category")
         return column.model_copy(update={"categories": labels}), values
 
@@ -164,11 +164,11 @@ class FeatureParser:
             f"like one. {_REMEDY}."
         )
 
-    def _require_one_spelling(self, labels: list[str]) -> None:
+    def _require_one_spelling(self, labels: list[str], words: list[str]) -> None:
         """Refuse a new label that differs from another only in letter case or a final point."""
         n_known = len(self._dataset_column.categories) if self._dataset_column else 0
         first_code_of_word: dict[str, int] = {}
-        for code, word in enumerate(map(caseless_key, labels)):
+        for code, word in enumerate(words):
             first_code = first_code_of_word.setdefault(word.rstrip(".") or word, code)
             if first_code != code and code >= n_known:
                 others = "the dataset has" if first_code < n_known else "other rows have"

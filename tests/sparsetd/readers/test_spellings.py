@@ -36,6 +36,11 @@ def test_labels_that_only_look_alike_stay_apart_and_keep_their_spelling():
     assert set(model.predict(table, rows="all")["episode"].to_pylist()) == set(table["episode"])
 
 
+def test_the_numero_sign_is_not_the_flag_no():
+    data = sparsetd.read_table(one_step(["№", "y"]), ending="terminated")
+    assert data.layout.columns[0].categories == ["№", "y"]
+
+
 def test_spellings_of_one_label_share_a_code():
     codebook = Codebook()
     spellings = ["é", "e\u0301", WIDE_12, 12, "12.0", " 12\u00a0", "ｶﾞｽ", "ガス"]
