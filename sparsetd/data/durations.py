@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from sparsetd._utils.arrays import Array
+from sparsetd.data.scalars import casefolded
 
 _SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 _AMOUNT = r"\d+(?:\.\d+)?"
@@ -15,14 +16,15 @@ _DAYS_AND_CLOCK = re.compile(
 )
 """As pandas, Python, R and PostgreSQL write them. The days and the clock each have their sign."""
 _ISO_8601 = re.compile(
-    rf"(?P<sign>-)?P(?=.)(?:(?P<days>{_AMOUNT})D)?(?:T(?=.)(?:(?P<hours>{_AMOUNT})H)?"
-    rf"(?:(?P<minutes>{_AMOUNT})M)?(?:(?P<seconds>{_AMOUNT})S)?)?"
+    rf"(?P<sign>-)?p(?=.)(?:(?P<days>{_AMOUNT})d)?(?:t(?=.)(?:(?P<hours>{_AMOUNT})h)?"
+    rf"(?:(?P<minutes>{_AMOUNT})m)?(?:(?P<seconds>{_AMOUNT})s)?)?"
 )
 """Without months and years, which have no fixed length. One sign stands for the whole."""
 
 
 def days(text: str) -> float | None:
     """The days that `3 days 12:00:00`, `84:00:00` or `P3DT12H` spells; None for other text."""
+    text = casefolded(text)
     match = _DAYS_AND_CLOCK.fullmatch(text) or _ISO_8601.fullmatch(text)
     if not match:
         return None

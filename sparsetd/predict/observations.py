@@ -67,7 +67,7 @@ class InputReader:
         if text in ("true", "false") or (self.inputs.used[j].is_flag and text in FLAGS):
             return float(FLAGS[text])
         value = number(text)
-        return days(label(cell)) if value is None else value
+        return days(text) if value is None else value
 
     def _read_label(self, j: int, cell: Any) -> float:
         """The label's position; NaN for a blank, and `UNSEEN` for one that the data lacks."""

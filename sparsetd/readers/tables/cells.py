@@ -30,7 +30,7 @@ N_PROBED_CELLS = 64
 
 _USUAL_BLANKS = sorted({*BLANKS, *map(str.upper, BLANKS), "None"})
 _NOT_A_FLAG = -1
-_DURATION_START = r"^\s*[-+]?([\d.]+ day|P[\dT])"
+_DURATION_START = r"(?i)^\pZ*[-+]?([\d.]+\pZday|pt?\d)"
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,6 @@ class Cells:
         self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}")
         return np.asarray(flags)
 
-    def as_days(self) -> Floats | None:
-        """Text that spells durations as days, NaN for a blank; None if any cell is other text."""
-        if not self.is_text or _days_of_all(self.values[:N_PROBED_CELLS]) is None:
-            return None
-        distinct, inverse = self.unique()
-        distinct_days = _days_of_all(distinct)
-        return None if distinct_days is None else distinct_days[inverse]
-
     def has_durations(self) -> bool:
         """Whether some cell starts as only a duration does. 08:30:00 may be a time of day."""
         return self.is_text and bool(
@@ -162,11 +154,10 @@ class NumberParser:
         plain_numbers = self._cast_text(cells.values)
         if plain_numbers is not None:
             return plain_numbers
-        durations = cells.as_days()
-        if durations is not None:
-            return durations
         distinct, inverse = cells.unique()
         texts = [text or "" for text in distinct.to_pylist()]
+        if _are_mostly_durations(texts[:N_PROBED_CELLS]):
+            return _read_durations(cells, texts, inverse)
         self.decimal = self.decimal or self._infer_decimal(cells, texts)
         numbers = [number(text, self.decimal or "point") for text in texts]
         cells.require(np.array([value is not None for value in numbers])[inverse], problem)
@@ -224,14 +215,19 @@ class NumberParser:
         return None
 
 
-def _days_of_all(text: pa.Array) -> Floats | None:
-    values = []
-    for cell in text.to_pylist():
-        value = days((cell or "").strip())
-        if value is None and casefolded(cell or "") not in BLANKS:
-            return None
-        values.append(value)
-    return np.array(values, float)
+def _are_mostly_durations(texts: list[str]) -> bool:
+    present = [text for text in texts if casefolded(text) not in BLANKS]
+    return 2 * sum(days(text) is not None for text in present) > len(present)
+
+
+def _read_durations(cells: Cells, texts: list[str], inverse: Indices) -> Floats:
+    """The days of each cell, given the distinct `texts` and the index of each cell's among them."""
+    values = [np.nan if casefolded(text) in BLANKS else days(text) for text in texts]
+    cells.require(
+        np.array([value is not None for value in values])[inverse],
+        "other rows hold durations. Write it as they are, such as 3 days 12:00:00",
+    )
+    return np.asarray(np.array(values, float)[inverse])
 
 
 def starts_with_numbers(text: pa.Array) -> bool:

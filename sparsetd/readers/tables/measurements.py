@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsetd._utils.arrays import Floats, Indices
+from sparsetd.data.durations import days
 from sparsetd.data.labels import Codebook, caseless_key
 from sparsetd.data.layout import Column, Kind
 from sparsetd.data.scalars import BLANKS, FLAGS, NULL_MARKERS, casefolded, number
@@ -116,7 +117,7 @@ class FeatureParser:
             return "category"
         if cells.is_text and starts_with_numbers(cells.values):
             return "number"
-        if cells.has_durations() and cells.as_days() is not None:
+        if _holds_durations(cells):
             return "number"
         if looks_dated(cells):
             raise InputError(
@@ -177,6 +178,19 @@ class FeatureParser:
                     f"{quoted(labels[code])} where {others} {quoted(labels[first_code])}. "
                     "Spell them alike, or list the column under categorical to keep them apart."
                 )
+
+
+def _holds_durations(cells: Cells) -> bool:
+    """Whether all cells are durations, or most are ones with a clock.
+
+    Among other words, such as lifetime, 30 days is a label.
+    """
+    if not cells.has_durations():
+        return False
+    texts = map(casefolded, cells.unique()[0].drop_null().to_pylist())
+    words = [word for word in texts if word not in BLANKS]
+    durations = [word for word in words if days(word) is not None]
+    return len(durations) == len(words) or 2 * sum(":" in word for word in durations) > len(words)
 
 
 def _kind_of_text(cells: Cells) -> Kind | None:

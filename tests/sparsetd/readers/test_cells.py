@@ -193,6 +193,12 @@ def test_arrays_and_queries_take_durations():
     np.testing.assert_allclose(model.value(waits), [2, 4, 6, 10])
 
 
+def test_a_stray_word_among_durations_is_refused_by_row():
+    log = {"wait": ["1\u00a0days 02:00:00", "0 days 01:00:00", "soon"], "reward": [1, 2, 3]}
+    with pytest.raises(sparsetd.InputError, match=r"Row 2.*other rows hold durations"):
+        sparsetd.read_table(log, episode="none", ending="terminated")
+
+
 def test_lengths_among_other_words_stay_labels():
     log = {"plan": ["7 days", "30 days", "1 year"], "reward": [1, 2, 3]}
     data = sparsetd.read_table(log, episode="none", ending="terminated")
