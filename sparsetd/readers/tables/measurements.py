@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsetd._utils.arrays import Floats, Indices
-from sparsetd.data.labels import Codebook
+from sparsetd.data.durations import days
+from sparsetd.data.labels import Codebook, caseless_key
 from sparsetd.data.layout import Column, Kind
 from sparsetd.data.scalars import BLANKS, FLAGS, NULL_MARKERS, casefolded, number
 from sparsetd.errors import InputError, quoted
@@ -92,7 +93,7 @@ class FeatureParser:
         for places, codes in self._undecided:
             values[places] = _blank_as_nan(codes)
         labels = self._codebook.labels
-        words = [casefolded(text) for text in labels]
+        words = [caseless_key(text) for text in labels]
         if self._is_inferred:
             if _are_flag_words(words):
                 return Column(name=self._name, kind="flag"), _codes_as_flags(values, words)
@@ -115,6 +116,8 @@ class FeatureParser:
             self._is_categorical = not cells.is_text  # Text may yet be yes and no, or misspelt.
             return "category"
         if cells.is_text and starts_with_numbers(cells.values):
+            return "number"
+        if _holds_durations(cells):
             return "number"
         if looks_dated(cells):
             raise InputError(
@@ -175,6 +178,19 @@ class FeatureParser:
                     f"{quoted(labels[code])} where {others} {quoted(labels[first_code])}. "
                     "Spell them alike, or list the column under categorical to keep them apart."
                 )
+
+
+def _holds_durations(cells: Cells) -> bool:
+    """Whether all cells are durations, or most are ones with a clock.
+
+    Among other words, such as lifetime, 30 days is a label.
+    """
+    if not cells.has_durations():
+        return False
+    texts = map(casefolded, cells.unique()[0].drop_null().to_pylist())
+    words = [word for word in texts if word not in BLANKS]
+    durations = [word for word in words if days(word) is not None]
+    return len(durations) == len(words) or 2 * sum(":" in word for word in durations) > len(words)
 
 
 def _kind_of_text(cells: Cells) -> Kind | None:
