@@ -16,6 +16,7 @@ from sparsetd._utils.arrays import Floats, dense
 from sparsetd.bases.inputs import Inputs
 from sparsetd.data.batches import converted_each
 from sparsetd.data.dynamics import same_values
+from sparsetd.data.labels import positions_among
 from sparsetd.data.layout import Record
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
@@ -107,7 +108,8 @@ def signal_reader(
     @functools.cache
     def read(signal: Signal) -> Floats:
         if signal.source == "action":
-            code = actions.index(signal.label) if signal.label in actions else len(actions)
+            (position,) = positions_among([signal.label or ""], actions)
+            code = position if position >= 0 else len(actions)
             return dense(rows.actions == code)
         if signal.column is None:
             return dense(rows.rewards if signal.source == "reward" else rows.rewards != 0)

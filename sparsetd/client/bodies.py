@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sparsetd._utils.arrays import CSR_PARTS, Array, stored_width
 from sparsetd.client.progress import Report
 from sparsetd.data import checks
-from sparsetd.data.labels import Codebook, sorted_order
+from sparsetd.data.labels import Codebook, sorted_order, text_of_bytes
 from sparsetd.data.observations import aligned, numeric_rows
 from sparsetd.errors import InputError
 from sparsetd.readers.arrays import ROW_FIELDS, STATE_FIELDS
@@ -133,6 +133,10 @@ def _is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
 
 
+def _text(entry: Any) -> str:
+    return text_of_bytes(entry) if isinstance(entry, bytes) else str(entry)
+
+
 def _array_without_objects(name: str, value: Any) -> Array:
     """A field as numbers or fixed-width text, since NumPy would pickle anything else."""
     try:
@@ -141,11 +145,11 @@ def _array_without_objects(name: str, value: Any) -> Array:
         raise InputError(f"{name} has rows of different lengths; make them alike.") from None
     if name == "propensities" and array.ndim:  # Checked whole, so that an error has the right row.
         return checks.chance_column(name, array, len(array))
-    if array.dtype.kind not in "OT":
+    if array.dtype.kind not in "OTm":
         return array
     if name in ("rewards", "terminated"):
         return checks.number_column(name, array, len(array))
-    texts = ["" if entry is None else str(entry) for entry in array.ravel()]
+    texts = ["" if entry is None else _text(entry) for entry in array.ravel()]
     return np.array(texts).reshape(array.shape)
 
 

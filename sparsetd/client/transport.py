@@ -1,5 +1,6 @@
 """Requests that are sent again when the network or the server stumbles, but take effect once."""
 
+import datetime
 import ipaddress
 import os
 import ssl
@@ -13,6 +14,7 @@ import httpx
 import orjson
 
 from sparsetd.client.errors import FailedFitError, RefusedError, ServiceError
+from sparsetd.data.labels import label
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.formats import JSON
 
@@ -183,6 +185,8 @@ def _service_error(response: httpx.Response) -> ServiceError:
 
 def _json_default(value: Any) -> Any:
     """A value of NumPy or pandas that orjson does not know, as one that it does."""
+    if isinstance(value, datetime.timedelta | bytes):
+        return label(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if type(value).__name__ in ("NAType", "NaTType"):

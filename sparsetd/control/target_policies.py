@@ -14,7 +14,7 @@ from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, row_sl
 from sparsetd.bases.history import with_history
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.policy import Policy
-from sparsetd.data.labels import label
+from sparsetd.data.labels import label, positions_among
 from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError, listing, quoted
@@ -148,8 +148,7 @@ def _with_history_of(function: ValueFunction, data: DecisionData) -> Sequence[Tr
 
 
 def _action_indices(data: DecisionData, labels: list[str]) -> Indices:
-    index_of_label = {text: index for index, text in enumerate(data.labels)}
-    return np.array([index_of_label.get(text, -1) for text in labels], np.intp)
+    return positions_among(labels, data.labels).astype(np.intp)
 
 
 def _uploaded_columns(data: DecisionData) -> list[Column]:

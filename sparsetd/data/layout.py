@@ -54,6 +54,8 @@ class Column(Record):
     """What the column reveals of its episode's future, if it is a leak."""
     left_out: bool = False
     """Whether it is so plainly a leak that a fit uses it only if its `features` list it."""
+    as_written: bool = False
+    """Whether `categories` keep their spelling. Release 0.2.0 stored their NFKC forms."""
 
 
 class Rows(Record):
@@ -133,6 +135,8 @@ class Layout(Record):
     actions: list[str] | None = None
     """The label of each action code, in the order of their first upload."""
     reading: Reading | None = None
+    as_written: bool = False
+    """Whether actions and ids keep their spelling. Release 0.2.0 stored their NFKC forms."""
 
     def names(self, k: int) -> list[str]:
         """The names of the `k` columns: the given ones, or phi_0, phi_1 and so on."""

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from sparsetd.data.labels import label, typed_labels
+from sparsetd.data.labels import label, positions_among, typed_labels
 from sparsetd.data.layout import Layout
 from sparsetd.errors import InputError, listing, quoted
 from sparsetd.options.fit import FitOptions
@@ -27,7 +27,7 @@ def require_actions(options: FitOptions, layout: Layout) -> None:
 
 def _require_logged_action(policy: PolicyOptions, layout: Layout) -> None:
     logged_actions = layout.actions or []
-    if policy.action is not None and label(policy.action) not in logged_actions:
+    if policy.action is not None and positions_among([label(policy.action)], logged_actions)[0] < 0:
         raise InputError(
             f"policy names the action {quoted(policy.action)}, which the data lacks; it has "
             f"{listing(sorted(typed_labels(logged_actions)), 30)}."

@@ -53,7 +53,7 @@ def read_arrays(fields: Mapping[str, Any], earlier: Data | None = None) -> Data:
     observed = _has_observations(fields)
     if earlier:
         _require_same_form(observed, earlier.layout)
-    layout = earlier.layout if earlier else Layout()
+    layout = earlier.layout if earlier else Layout(as_written=True)
     upload = _observed_states(fields, layout.columns) if observed else _feature_states(fields)
     batch = checked_transitions(
         upload.states,
@@ -76,7 +76,7 @@ def read_arrays(fields: Mapping[str, Any], earlier: Data | None = None) -> Data:
         columns = upload.columns or layout.columns or [Column(name=name) for name in names]
         columns = with_missing(columns, batch)
 
-    codebook = Codebook(layout.actions or ())
+    codebook = Codebook(layout.actions or (), layout.as_written)
     decisions = read_decisions(fields, batch.n, codebook)
     if earlier and (layout.actions is None) != (decisions is None):
         raise InputError("actions must be in every batch of a dataset, or in none.")

@@ -20,8 +20,8 @@ FACTOR = "variable shape origin low high share"
 # Each record goes by the path of stored names that leads to it, so that a class may be renamed.
 # Order counts, since a basis's JSON is hashed into the keys of caches.
 STORED_NAMES = {
-    "layout": "feature_names columns actions reading",
-    "layout.columns": "name kind categories n_missing gives_away left_out",
+    "layout": "feature_names columns actions reading as_written",
+    "layout.columns": "name kind categories n_missing gives_away left_out as_written",
     "layout.reading": (
         "kind options roles rows dated zoned decimal date_order units partial_period gaps "
         "last_time n_filled n_open_steps n_open_episodes lost_last_steps continuous_action spells "

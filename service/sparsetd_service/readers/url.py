@@ -18,6 +18,8 @@ _SPACE_IN_EXPONENT = re.compile(r"(?<=\d[eE]) (?=\d)")
 """Where decoding a URL has turned the + of 1e+5 into a space."""
 _NAME_AND_VALUE = re.compile(r"([^:=]+)[:=](.*)", re.DOTALL)
 
+_JSON_BOOLEANS = {"true": "1", "false": "0"}
+
 
 @dataclass
 class ValueQuery:
@@ -98,7 +100,7 @@ def read_observation(text: str, function: ValueFunction) -> Any:
 
 def _parse_phi(entries: list[str]) -> Floats:
     try:
-        return np.array([entries], dtype=float)
+        return np.array([[_JSON_BOOLEANS.get(entry, entry) for entry in entries]], dtype=float)
     except ValueError as error:
         raise InputError(f"phi must be numbers separated by commas: {str(error)[:120]}.") from None
 

@@ -56,7 +56,9 @@ class FeatureParser:
         elif is_categorical:
             self._kind = "category"
         self._has_categorical_type = False
-        self._codebook = Codebook(dataset_column.categories if dataset_column else ())
+        self._codebook = Codebook()
+        if dataset_column:
+            self._codebook = Codebook(dataset_column.categories, dataset_column.as_written)
         self._first_row_of_label = [-1] * len(self._codebook)
         # The places and codes of words such as NA, which are labels only if other labels follow.
         self._undecided: list[tuple[slice, Indices]] = []
@@ -100,7 +102,7 @@ class FeatureParser:
             self._require_not_numeric()
         if not self._is_categorical:
             self._require_one_spelling(labels, words)
-        column = self._dataset_column or Column(name=self._name, kind="category")
+        column = self._dataset_column or Column(name=self._name, kind="category", as_written=True)
         return column.model_copy(update={"categories": labels}), values
 
     @property

@@ -106,6 +106,9 @@ def _row_times(
         ~np.isnan(times.values),
         "every row needs a time. Fill it in, or leave such rows out with drop_incomplete=true",
     )
+    if previous and previous.last_time is not None and times.dated != previous.dated:
+        form = "dates" if previous.dated else "numbers"
+        raise cells.error(0, f"the dataset's times are {form}. Give every batch in the same form")
     return times
 
 

@@ -88,6 +88,8 @@ class Period:
             months = seconds.astype("datetime64[M]").astype(int)
             return np.asarray(months // self.length, float)
         n_periods = (times - origins) / self.length
+        if self.origin is not None:  # The calendar's boundaries are whole seconds, and so exact.
+            return np.asarray(np.floor(n_periods))
         return np.floor(n_periods * (1 + _RELATIVE_TOLERANCE) + _BOUNDARY_TOLERANCE)
 
     def start(self, index: Floats, origins: Floats) -> Floats:

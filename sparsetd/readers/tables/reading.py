@@ -28,6 +28,7 @@ from sparsetd.readers.tables.scan import Scan, scan_table
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.readers.tables.screening import screen_features
 from sparsetd.readers.tables.sources import Source, open_arrow, open_frame, open_parquet
+from sparsetd.readers.tables.stored_ids import with_stored_ids
 from sparsetd.readers.tables.transition_tables import require_no_log_options, table_transitions
 from sparsetd.readers.tables.until import require_own_until
 
@@ -110,7 +111,7 @@ def _read_source(
     source: Source, options: TableOptions, earlier: Data | None, scratch: Scratch
 ) -> Data:
     """Take an open table through the stages that the package's docstring lists."""
-    dataset_layout = earlier.layout if earlier else Layout()
+    dataset_layout = earlier.layout if earlier else Layout(as_written=True)
     previous = dataset_layout.reading
     header = Header(source.names)
     is_period_implied = options.stop is not None and options.period is None
@@ -121,7 +122,8 @@ def _read_source(
         source, roles, numbers, dataset_layout.columns, scratch, options.drop_incomplete
     )
     scan = with_derived_roles(scan, roles, require_match=previous is None)
-    actions = read_actions(scan, dataset_layout.actions or ())
+    scan = with_stored_ids(scan, earlier)
+    actions = read_actions(scan, dataset_layout.actions or (), dataset_layout.as_written)
     log = order_steps(scan, roles, options, actions.codes, previous)
     if is_period_implied and roles.is_log:
         require_whole_steps(log, scan, options)
@@ -151,6 +153,7 @@ def _read_source(
         columns=None if roles.is_phi else _described_columns(scan, batch),
         actions=action_labels,
         reading=reading,
+        as_written=dataset_layout.as_written,
     )
     return Data([batch], layout)
 

@@ -42,9 +42,9 @@ class Actions:
     """Whether the column has too many values for them to be labels."""
 
 
-def read_actions(scan: Scan, dataset_labels: Sequence[str]) -> Actions:
+def read_actions(scan: Scan, dataset_labels: Sequence[str], as_written: bool = False) -> Actions:
     """Encode the actions. The labels of earlier batches keep their codes."""
-    codebook = Codebook(dataset_labels)
+    codebook = Codebook(dataset_labels, as_written)
     codes = _encode_actions(scan.cells.get("action"), codebook)
     next_codes = _encode_actions(scan.cells.get("next_action"), codebook)
     unknown = np.full(scan.n_rows, -1, np.int32)

@@ -102,7 +102,12 @@ def arrow_table(frame: Any) -> pa.Table:
     try:
         if pandas and isinstance(frame, pandas.DataFrame):
             return _from_pandas(frame)
-        return pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+        frame = frame.collect() if hasattr(frame, "collect") else frame
+        polars = sys.modules.get("polars")
+        if polars and isinstance(frame, polars.DataFrame):  # Objects would come as their addresses.
+            objects = polars.col(polars.Object)
+            frame = frame.with_columns(objects.map_elements(str, return_dtype=polars.String))
+        return pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"This cannot be read as a table: {str(error)[:300]}. Give a data frame whose columns "

@@ -26,7 +26,7 @@ def with_stored_ids(scan: Scan, earlier: Data | None) -> Scan:
     ids = [label(value) for value in distinct.to_pylist()]
     if all(text == nfkc_label(text) for text in ids):
         return scan
-    codebook = Codebook(_stored_ids(earlier))
+    codebook = Codebook(_stored_ids(earlier), earlier.layout.as_written)
     codes = codebook.codes(ids)
     spellings = pa.array([*codebook.labels, ""], pa.large_string())
     values = spellings.take(codes[inverse] % len(spellings))  # A blank, −1, picks the last.

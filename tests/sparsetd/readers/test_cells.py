@@ -90,6 +90,14 @@ def test_periods_and_until_follow_the_written_clock(zone):
     assert_same(read(zone), read(""))
 
 
+def test_the_last_tick_of_a_day_is_in_its_period():
+    log = {"time": ["2024-01-30 10:00:00", "2024-01-31 23:59:59.9999999"], "reward": [1, 2]}
+    data = sparsetd.read_table(
+        log | {"x": [1, 2]}, episode="none", ending="terminated", period="day"
+    )
+    assert data.batches[0].rewards.tolist() == [1, 2]
+
+
 IDS = [uuid.UUID(int=256), uuid.UUID("f47ac10b-58cc-4372-a567-0e02b2c3d400")]
 BYTES = [each.bytes for each in IDS]
 
@@ -98,7 +106,7 @@ def uuid_log(ids, times=(0, 0, 1, 1)):
     return {"episode": ids, "time": list(times), "x": [1, 2, 2, 4], "reward": [1, 2, 3, 4]}
 
 
-@pytest.mark.parametrize("kind", ["uuid", "fixed", "dictionary", "pandas", "polars"])
+@pytest.mark.parametrize("kind", ["uuid", "fixed", "dictionary", "pandas", "polars", "objects"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_uuids_come_back_as_text_and_join_the_same_ids_in_csv(kind, tmp_path):
     table = tmp_path / "log.parquet"
@@ -107,6 +115,8 @@ def test_uuids_come_back_as_text_and_join_the_same_ids_in_csv(kind, tmp_path):
         table = pd.DataFrame(uuid_log(IDS * 2))
     elif kind == "polars":
         table = pl.DataFrame(uuid_log(BYTES * 2))
+    elif kind == "objects":
+        table = pl.DataFrame(uuid_log(IDS * 2))
     elif kind == "dictionary":
         table = pa.table(uuid_log(fixed.dictionary_encode()))
     else:
@@ -191,6 +201,14 @@ def test_arrays_and_queries_take_durations():
     for cell in 1.5, wait, wait.to_pytimedelta(), wait.to_numpy(), str(wait), "P1DT12H":
         assert model.value({"wait": cell}) == pytest.approx(3)
     np.testing.assert_allclose(model.value(waits), [2, 4, 6, 10])
+
+
+def test_durations_do_not_continue_a_log_of_dates():
+    log = {"episode": [1, 1], "time": ["1970-01-01", "1970-01-02"], "x": [1, 2], "reward": [1, 2]}
+    earlier = sparsetd.read_table(log, ending="truncated", period="1", until="end")
+    later = log | {"episode": [2, 2], "time": ["2 days", "3 days"]}
+    with pytest.raises(sparsetd.InputError, match="the dataset's times are dates"):
+        read_next(later, TableOptions(), earlier, Scratch())
 
 
 def test_a_stray_word_among_durations_is_refused_by_row():

@@ -6,9 +6,11 @@ import pytest
 
 import sparsetd
 from sparsetd.data.labels import Codebook, positions_among, sorted_order
+from sparsetd.data.layout import Data, Layout
 from sparsetd.readers.tables.cells import Cells, NumberParser
 from sparsetd.readers.tables.scan import Scan
 from sparsetd.readers.tables.stored_ids import with_stored_ids
+from tests.support.batches import read_batches
 
 WIDE_12 = "\uff11\uff12"
 
@@ -79,8 +81,29 @@ def test_full_width_numbers_are_sorted_by_value():
 def test_appended_ids_take_the_stored_spelling():
     log = {"episode": ["No1", "No1", "12"], "x": [1, 2, 3], "reward": [1, 2, 3]}
     earlier = sparsetd.read_table(log, ending="truncated")
+    earlier = Data(earlier.batches, earlier.layout.model_copy(update={"as_written": False}))
     rows = np.arange(4)
     cells = {"episode": Cells.of("episode", pa.array([WIDE_12, "№1", "№2", None]), rows)}
     scan = Scan(np.empty((4, 0)), [], np.empty(0, bool), cells, [], rows, 0, NumberParser())
     ids = with_stored_ids(scan, earlier).cells["episode"].values
     assert ids.to_pylist() == ["12", "No1", "№2", ""]
+
+
+def batch_of(text, time):
+    labels = {"episode": [f"{text}-1"] * 2, "x": [text] * 2, "action": [text] * 2}
+    return labels | {"time": [time, time + 1], "reward": [1, 2]}
+
+
+def test_a_later_batch_does_not_merge_labels_that_look_alike(tmp_path):
+    data = read_batches(tmp_path, [batch_of("m2", 0), batch_of("m²", 2)], ending="truncated")
+    assert data.layout.columns[0].categories == data.layout.actions == ["m2", "m²"]
+    assert data.batches[-1].episodes.total == 2
+
+
+def test_a_batch_meets_the_nfkc_labels_and_ids_of_release_0_2(tmp_path):
+    first = read_batches(tmp_path, [batch_of("No 1", 0)], ending="truncated")
+    without_flags = {"as_written": True, "columns": {0: {"as_written"}}}
+    stored = Layout.model_validate(first.layout.model_dump(exclude=without_flags))
+    data = read_batches(tmp_path, [batch_of("№ 1", 2)], Data(first.batches, stored))
+    assert data.layout.columns[0].categories == data.layout.actions == ["No 1"]
+    assert data.batches[-1].episodes.total == 1
