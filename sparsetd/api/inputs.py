@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sparsetd.readers.formats import format_of
+from sparsetd.readers.formats import format_of, minari_folder
 
 
 def holds_transition_arrays(data: Any) -> bool:
@@ -20,7 +20,7 @@ def is_episode_file(data: Any) -> bool:
     if not isinstance(data, str | os.PathLike):
         return False
     path = Path(data)
-    return path.is_dir() or format_of(path) == "hdf5"
+    return minari_folder(path) is not None if path.is_dir() else format_of(path) == "hdf5"
 
 
 def is_table(data: Any) -> bool:

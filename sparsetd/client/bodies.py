@@ -1,7 +1,8 @@
 """Arrays and frames as the bodies of requests."""
 
 import io
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,19 +43,29 @@ class _ChunkSink(io.RawIOBase):
         return chunks
 
 
-def arrow_stream(table: Any, report: Report) -> Iterator[bytes]:
-    """An Arrow table in the IPC streaming format, a record batch at a time."""
+def record_batches(table: Any) -> list[Any]:
+    """An Arrow table in batches of a size to send. An empty table has one, for its columns."""
     import pyarrow as pa  # Imported here so that a client with only arrays starts quickly.
 
     rows_per_batch = _RECORD_BATCH_BYTES * len(table) // max(table.nbytes, 1)
+    batches: list[Any] = table.to_batches(max(_MIN_RECORD_BATCH_ROWS, rows_per_batch))
+    return batches or [pa.RecordBatch.from_pylist([], table.schema)]
+
+
+def arrow_stream(batches: Iterable[Any], n_rows: int, report: Report) -> Iterator[bytes]:
+    """One or more record batches, of `n_rows` in all, in Arrow's IPC streaming format."""
+    import pyarrow as pa  # Imported here so that a client with only arrays starts quickly.
+
     sink = _ChunkSink()
     n_rows_sent = 0
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        for batch in table.to_batches(max(_MIN_RECORD_BATCH_ROWS, rows_per_batch)):
+    remaining = iter(batches)
+    first = next(remaining)
+    with pa.ipc.new_stream(sink, first.schema) as writer:
+        for batch in itertools.chain([first], remaining):
             writer.write_batch(batch)
             yield b"".join(sink.drain())
             n_rows_sent += len(batch)
-            report(n_rows_sent / max(len(table), 1))
+            report(n_rows_sent / max(n_rows, 1))
     yield b"".join(sink.drain())
 
 

@@ -17,6 +17,7 @@ from sparsetd.client.errors import ServiceError
 from sparsetd.client.progress import Report
 from sparsetd.client.resources import Resource
 from sparsetd.client.transport import Body, Transport
+from sparsetd.errors import InputError
 from sparsetd.readers.formats import ARROW, MEDIA_TYPES, NPZ, format_of
 
 _FILE_CHUNK_BYTES = 1 << 20
@@ -130,13 +131,22 @@ def _reported_chunks(
 
 
 def table_body(table: Any, report: Report) -> Body:
-    """A file as it is, or a frame as an Arrow stream."""
-    if isinstance(table, str | os.PathLike):
-        path = Path(table)
-        return Body(MEDIA_TYPES[format_of(path)], lambda: _file_chunks(path, report))
+    """A file as it is, or a frame or a folder of Parquet files as an Arrow stream."""
+    path = Path(table) if isinstance(table, str | os.PathLike) else None
+    if path and not path.is_dir():
+        file_format = format_of(path)
+        if file_format not in MEDIA_TYPES:
+            raise InputError(f"The file is {file_format}, not a table.")
+        return Body(MEDIA_TYPES[file_format], lambda: _file_chunks(path, report))
     # Slow to import.
-    from sparsetd.client.bodies import arrow_stream
+    from sparsetd.client.bodies import arrow_stream, record_batches
+    from sparsetd.readers.tables.parquet_folder import ParquetFolder
     from sparsetd.readers.tables.sources import arrow_table
 
+    if path:
+        folder = ParquetFolder(path)
+        return Body(
+            ARROW, lambda: arrow_stream(folder.batches(folder.names), folder.n_rows, report)
+        )
     columns = arrow_table(table)
-    return Body(ARROW, lambda: arrow_stream(columns, report))
+    return Body(ARROW, lambda: arrow_stream(record_batches(columns), len(columns), report))

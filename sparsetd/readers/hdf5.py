@@ -1,4 +1,4 @@
-"""The episodes in the HDF5 files of Minari and d3rlpy, as the arrays of an upload.
+"""The episodes in the files of Minari and d3rlpy, as the arrays of an upload.
 
 An observation may be a dictionary or a tuple of arrays. Each array is a *component*, named by its
 path, as in `arm.angle`. An observation that is a single array has one component, named "".
@@ -17,6 +17,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Array
 from sparsetd.errors import InputError, MalformedError
+from sparsetd.readers import d3rlpy_layouts
+from sparsetd.readers.formats import minari_folder
 
 _JPEG_START = (0xFF, 0xD8, 0xFF)
 _JPEG_END = (0xFF, 0xD9)
@@ -46,16 +48,22 @@ class _Episode:
 def load_minari(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a Minari dataset as keyword arguments for `sparsetd.fit`.
 
-    `path` is the dataset's folder, or its main_data.hdf5.
+    `path` is the dataset's folder, or its main_data.hdf5. Its storage is HDF5, Arrow or Parquet.
     """
+    path = Path(path)
+    if path.is_dir():
+        folder = minari_folder(path) or path
+        path = folder / "main_data.hdf5"
+        if not path.is_file() and (folder / "metadata.json").is_file():
+            return _load_minari_arrow(folder)
     with _open_hdf5(path) as file:
-        return _transition_arrays(_minari_episodes(file))
+        return _transition_arrays(_minari_hdf5_episodes(file))
 
 
 def load_d3rlpy(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a d3rlpy replay buffer as keyword arguments for `sparsetd.fit`.
 
-    `path` is a file that d3rlpy 2's `ReplayBuffer.dump` wrote.
+    `path` is a file that d3rlpy 2's `ReplayBuffer.dump` or d3rlpy 1's `MDPDataset.dump` wrote.
     """
     with _open_hdf5(path) as file:
         return _transition_arrays(_d3rlpy_episodes(file))
@@ -63,27 +71,32 @@ def load_d3rlpy(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def load_episodes(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a Minari dataset or a d3rlpy replay buffer, telling them apart by their contents."""
+    if Path(path).is_dir():
+        return load_minari(path)
     with _open_hdf5(path) as file:
-        episodes = _d3rlpy_episodes(file) if "num_episodes" in file else _minari_episodes(file)
+        is_d3rlpy = "num_episodes" in file or "terminals" in file
+        episodes = _d3rlpy_episodes(file) if is_d3rlpy else _minari_hdf5_episodes(file)
         return _transition_arrays(episodes)
 
 
 @contextlib.contextmanager
 def _open_hdf5(path: str | os.PathLike[str]) -> Iterator[Any]:
-    """Open a file or a Minari folder. A failure while it is read becomes a `MalformedError`."""
     try:
         import h5py
     except ImportError:
         raise InputError("Minari and d3rlpy files need h5py: pip install h5py.") from None
     path = Path(path)
-    if path.is_dir():
-        folder = path / "data" if (path / "data").is_dir() else path
-        path = folder / "main_data.hdf5"
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
+    with _reporting_damage(path), h5py.File(path, "r") as file:
+        yield file
+
+
+@contextlib.contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a failure while a dataset is read into a `MalformedError`."""
     try:
-        with h5py.File(path, "r") as file:
-            yield file
+        yield
     except InputError:
         raise
     except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
@@ -92,11 +105,32 @@ def _open_hdf5(path: str | os.PathLike[str]) -> Iterator[Any]:
         ) from None
 
 
-def _minari_episodes(file: Any) -> Iterator[_Episode]:
-    space = _observation_space(file)
+def _load_minari_arrow(folder: Path) -> dict[str, Any]:
+    from sparsetd.readers.minari_arrow import episode_groups  # HDF5 does not wait for Arrow.
+
+    with _reporting_damage(folder):
+        metadata = json.loads((folder / "metadata.json").read_bytes())
+        if metadata.get("data_format") not in ("arrow", "parquet"):
+            raise InputError(f"There is no file {folder / 'main_data.hdf5'}.")
+        space = _observation_space(metadata)
+        groups = episode_groups(folder, metadata["data_format"], space)
+        return _transition_arrays(_minari_episodes(groups, space))
+
+
+def _minari_hdf5_episodes(file: Any) -> Iterator[_Episode]:
+    """Minari keeps its metadata beside the file, and before release 0.5 in it."""
+    metadata_path = Path(file.filename).with_name("metadata.json")
+    metadata = json.loads(metadata_path.read_bytes()) if metadata_path.is_file() else file.attrs
     group_names = [name for name in file if re.fullmatch(r"episode_\d+", name)]
-    for number in sorted(int(name.removeprefix("episode_")) for name in group_names):
-        group = file[f"episode_{number}"]
+    numbers = sorted(int(name.removeprefix("episode_")) for name in group_names)
+    groups = ((number, file[f"episode_{number}"]) for number in numbers)
+    return _minari_episodes(groups, _observation_space(metadata))
+
+
+def _minari_episodes(
+    groups: Iterable[tuple[int, Any]], space: dict[str, Any] | None
+) -> Iterator[_Episode]:
+    for number, group in groups:
         _require_fields(number, group, ("observations", "actions", "rewards", "terminations"))
         rewards = np.ravel(group["rewards"])
         terminations = np.ravel(group["terminations"])
@@ -116,10 +150,8 @@ def _minari_episodes(file: Any) -> Iterator[_Episode]:
         )
 
 
-def _observation_space(file: Any) -> dict[str, Any] | None:
-    """The Gymnasium space, which Minari keeps beside the file, and before release 0.5 in it."""
-    metadata_path = Path(file.filename).with_name("metadata.json")
-    metadata = json.loads(metadata_path.read_bytes()) if metadata_path.is_file() else file.attrs
+def _observation_space(metadata: Any) -> dict[str, Any] | None:
+    """The Gymnasium space in a Minari dataset's metadata."""
     return json.loads(metadata["observation_space"]) if "observation_space" in metadata else None
 
 
@@ -143,12 +175,11 @@ def _subspace(space: dict[str, Any], key: str) -> Any:
 
 def _d3rlpy_episodes(file: Any) -> Iterator[_Episode]:
     """d3rlpy keeps no final observation, so the next state of an episode's last step is NaN."""
-    for number in range(int(file["num_episodes"][()])):
-        fields = ("observations", "actions", "rewards", "terminated")
-        _require_fields(number, file, fields, suffix=f"_{number}")
-        rewards = np.ravel(file[f"rewards_{number}"])
-        terminated = bool(file[f"terminated_{number}"][()])
-        observations = dict(_components(file[f"observations_{number}"]))
+    for number, group in enumerate(d3rlpy_layouts.episode_groups(file)):
+        _require_fields(number, group, d3rlpy_layouts.FIELDS)
+        rewards = np.ravel(group["rewards"])
+        terminated = bool(group["terminated"][()])
+        observations = dict(_components(group["observations"]))
         _require_length(number, observations, n_needed=len(rewards), n_steps=len(rewards))
         for name, matrix in observations.items():
             blank_row = np.full_like(matrix[-1:], np.nan, np.float32)
@@ -156,15 +187,15 @@ def _d3rlpy_episodes(file: Any) -> Iterator[_Episode]:
         yield _Episode(
             number=number,
             observations=observations,
-            actions=_read_actions(file[f"actions_{number}"]),
+            actions=_read_actions(group["actions"]),
             rewards=rewards,
             terminated=terminated,
         )
 
 
-def _require_fields(number: int, group: Any, fields: Iterable[str], suffix: str = "") -> None:
+def _require_fields(number: int, group: Any, fields: Iterable[str]) -> None:
     for field in fields:
-        if field + suffix not in group:
+        if field not in group:
             raise InputError(f"Episode {number} has no {field}; remove it or write it again.")
 
 

@@ -24,7 +24,7 @@ def fit(
     context: typer.Context,
     file: Annotated[
         Path,
-        typer.Argument(help="CSV, Parquet, Arrow, npz, JSON, Minari or d3rlpy.", exists=True),
+        typer.Argument(help="CSV, xlsx, Parquet, Arrow, npz, JSON, Minari or d3rlpy.", exists=True),
     ],
     gamma: Annotated[
         float | None, _fit_option("The discount, from 0 to 1. Required without --horizon.")

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sparsetd.api.inputs import is_episode_file
 from sparsetd.errors import InputError, quoted
-from sparsetd.readers.formats import format_of
+from sparsetd.readers.formats import COMPRESSED, TABLES, format_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class FitTask:
 
     @property
     def is_table(self) -> bool:
-        return self.file.is_file() and format_of(self.file) in ("csv", "parquet", "arrow")
+        return not is_episode_file(self.file) and format_of(self.file) in (*TABLES, *COMPRESSED)
 
     @property
     def dataset_name(self) -> str:

@@ -38,7 +38,7 @@ _TABLE_OPTIONS = {
     "decimal": "point or comma.",
     "dates": "day_first, month_first or year_first.",
     "encoding": "Of a CSV that is not UTF-8.",
-    "separator": "Of a CSV that does not tell.",
+    "separator": "Of a CSV that does not tell: a character, tab or space.",
     "header_row": "The row, from 1, that names the columns.",
     "sheet": "Of a workbook that has several tables.",
 }

@@ -20,9 +20,7 @@ def predict(
     model: ModelArgument,
     file: Annotated[
         Path | None,
-        typer.Argument(
-            help="A table to score; else the model's dataset.", exists=True, dir_okay=False
-        ),
+        typer.Argument(help="A table to score; else the model's dataset.", exists=True),
     ] = None,
     output: Annotated[
         Path | None,

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
     from sparsetd.api.saved_model import SavedModel
 
 Json = dict[str, Any]
-Table = Annotated[
-    Path | None, typer.Argument(help="For a saved model, its data.", exists=True, dir_okay=False)
-]
+Table = Annotated[Path | None, typer.Argument(help="For a saved model, its data.", exists=True)]
 Retry = Annotated[bool, typer.Option("--retry", help="Run it again after a failure.")]
 
 

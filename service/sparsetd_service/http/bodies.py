@@ -1,18 +1,23 @@
 """The bodies of requests and responses: their types, their limits and their idempotency keys."""
 
-from collections.abc import AsyncGenerator, Collection
+import asyncio
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from typing import Any
 
 import orjson
 import xxhash
 from fastapi import Request, Response
 
-from sparsetd.errors import Diagnostic, InputError, TooLargeError
+from sparsetd.errors import Diagnostic, InputError, MalformedError, TooLargeError
 from sparsetd.readers.formats import JSON
 from sparsetd_storage.db.keys import RequestKey
 
 _TAKEN_FOR_JSON = ("", "application/x-www-form-urlencoded", "text/plain")
 """What curl -d and simple clients declare when nobody says otherwise."""
+
+_GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_INFLATED_PIECE_BYTES = 1 << 20
 
 
 class UnsupportedTypeError(ValueError):
@@ -43,19 +48,56 @@ def require_media_type(request: Request, accepted: Collection[str]) -> str:
 
 
 async def stream_body(request: Request, max_bytes: int, remedy: str) -> AsyncGenerator[bytes]:
-    """The chunks of a request's body. Past `max_bytes`, an error that ends with `remedy`."""
+    """The chunks of a request's body, unpacked if it has `Content-Encoding: gzip`.
+
+    Past `max_bytes`, packed or unpacked, there is an error that ends with `remedy`.
+    """
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip"):
+        raise UnsupportedTypeError(
+            f"The Content-Encoding {encoding[:80]} cannot be read; use gzip, or none."
+        )
     # Starlette's own limit answers in plain text, and could not name the remedy.
-    too_large = TooLargeError(
-        f"The body is larger than the limit of {max_bytes:,} bytes; {remedy}."
-    )
+    limit = f"the limit of {max_bytes:,} bytes; {remedy}."
+    too_large = TooLargeError(f"The body is larger than {limit}")
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
-    n_received = 0
-    async for chunk in request.stream():
-        n_received += len(chunk)
-        if n_received > max_bytes:
-            raise too_large
+    chunks = _limited(request.stream(), max_bytes, too_large)
+    if encoding.endswith("gzip"):
+        unpacks_too_far = TooLargeError(f"The body unpacks to more than {limit}")
+        chunks = _limited(_gunzipped(chunks), max_bytes, unpacks_too_far)
+    async for chunk in chunks:
         yield chunk
+
+
+async def _limited(
+    chunks: AsyncIterator[bytes], max_bytes: int, error: TooLargeError
+) -> AsyncIterator[bytes]:
+    n_bytes = 0
+    async for chunk in chunks:
+        n_bytes += len(chunk)
+        if n_bytes > max_bytes:
+            raise error
+        yield chunk
+
+
+async def _gunzipped(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """The contents of a gzip stream, which may have several members, in pieces of bounded size."""
+    inflater = zlib.decompressobj(_GZIP_WINDOW)
+    try:
+        async for packed in chunks:
+            while packed:
+                if inflater.eof:
+                    inflater = zlib.decompressobj(_GZIP_WINDOW)
+                yield inflater.decompress(packed, _INFLATED_PIECE_BYTES)
+                packed = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+                await asyncio.sleep(0)  # Other requests get their turn.
+        if not inflater.eof:
+            raise zlib.error("it ends early")
+    except zlib.error as error:
+        raise MalformedError(
+            f"The body has Content-Encoding: gzip but cannot be unpacked: {error}."
+        ) from None
 
 
 async def read_body(request: Request, max_bytes: int, remedy: str) -> bytes:

@@ -9,11 +9,14 @@ import xxhash
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from sparsetd.errors import InputError, MalformedError, TooLargeError
-from sparsetd.readers.formats import MEDIA_TYPES, Format, format_of
+from sparsetd.readers.compression import unpacked
+from sparsetd.readers.formats import COMPRESSED, MEDIA_TYPES, Format, format_of
+from sparsetd.readers.tables.scratch import Scratch
 from sparsetd_schemas.datasets import UploadQuery
 from sparsetd_service.http.bodies import request_key, require_media_type, stream_body
 from sparsetd_service.jobs.uploads import Upload
@@ -40,6 +43,8 @@ _FORMAT_BY_MEDIA_TYPE: dict[str, Format | None] = {
     # For these, the file's first bytes tell.
     MULTIPART: None,
     "application/octet-stream": None,
+    "application/x-gzip": None,
+    "application/x-zip-compressed": None,
     "application/vnd.ms-excel": None,  # Windows declares this for a CSV file.
 }
 _LIST_OPTIONS = ("features", "ignore", "categorical", "summed")
@@ -48,7 +53,7 @@ _LIST_OPTIONS = ("features", "ignore", "categorical", "summed")
 async def receive_upload(
     request: Request, query: UploadQuery, path: Path, settings: Settings
 ) -> Upload:
-    """Write a request's file to `path`, and work out its format and its options.
+    """Write a request's file to `path`, unpacked, and work out its format and its options.
 
     An option in the URL overrides one in a form, and either overrides a declared charset.
     """
@@ -64,13 +69,10 @@ async def receive_upload(
         options = form_options | options
     else:
         await _write_chunks(chunks, path, hasher)
-    if file_format is None:
-        file_format = format_of(path)
-        max_bytes, remedy = _size_limit(file_format, settings)
-        if path.stat().st_size > max_bytes:
-            raise TooLargeError(
-                f"The file is larger than the limit of {max_bytes:,} bytes; {remedy}."
-            )
+    file_format = await run_in_threadpool(_unpack_in_place, path, file_format, settings)
+    max_bytes, remedy = _size_limit(file_format, settings)
+    if path.stat().st_size > max_bytes:
+        raise TooLargeError(f"The file is larger than the limit of {max_bytes:,} bytes; {remedy}.")
     if file_format == "csv":
         _, parameters = parse_options_header(content_type)
         charset = parameters.get(b"charset")
@@ -81,6 +83,21 @@ async def receive_upload(
     if hasher:
         key = request_key(request, query.model_dump_json().encode(), hasher.digest())
     return Upload(path=path, format=file_format, query=query, key=key)
+
+
+def _unpack_in_place(path: Path, declared: Format | None, settings: Settings) -> Format:
+    """Replace a compressed file by its contents, and return their format.
+
+    A signature overrides a declared text format, since clients declare those by default.
+    """
+    file_format = declared
+    if declared in (None, "csv", "json", "xlsx", *COMPRESSED):
+        file_format = format_of(path, declared if declared in ("csv", "json") else None)
+    assert file_format is not None
+    scratch = Scratch(path.parent, settings.max_upload_size)
+    with unpacked(path, file_format, scratch) as (contents, file_format):
+        contents.replace(path)
+    return file_format
 
 
 def _size_limit(file_format: Format | None, settings: Settings) -> tuple[int, str]:

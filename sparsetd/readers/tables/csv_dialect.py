@@ -13,20 +13,29 @@ from itertools import islice
 from typing import NamedTuple
 
 from sparsetd.data.scalars import casefolded
-from sparsetd.errors import InputError
+from sparsetd.errors import InputError, quoted
 
 _SPACES = " "
 _WIDE_SPACES = "  "
 """Columns aligned by spaces. With wide spaces, a single one may stand inside a name or value."""
 
 _ALIGNED = (_SPACES, _WIDE_SPACES)
-_SEPARATORS = (",", ";", "\t", "|", *_ALIGNED)
+_DELIMITERS = (",", ";", "\t", "|")
+_SEPARATORS = (*_DELIMITERS, *_ALIGNED)
+_SEPARATORS_BY_NAME = {
+    "comma": (",",),
+    "semicolon": (";",),
+    "tab": ("\t",),
+    "\\t": ("\t",),
+    "space": _ALIGNED,
+    " ": _ALIGNED,
+}
 _WIDE_GAP = re.compile(r"\s{2,}|\t")
 
 _MAX_HEADER_ROW = 100
 """Titles and notes above the header take fewer rows than this."""
 
-_SAMPLED_ROWS = 3 * _MAX_HEADER_ROW
+SAMPLED_ROWS = 3 * _MAX_HEADER_ROW
 """Enough to leave a sample of data below any header."""
 
 _FIRST_CELLS = 2000
@@ -39,6 +48,9 @@ _ROWS_OF_EQUAL_WIDTH = 50
 
 _CONCLUSIVE_ROLES = 3
 """No title names so many roles, so the search can stop."""
+
+Rows = list[tuple[int, list[str]]]
+"""Rows that are not blank: the number of the line that each ends on, and its cells."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +77,17 @@ class _HeaderScore(NamedTuple):
     n_roles: int
     """How many of its cells name a role."""
     matches_data: bool
-    """Most of its cells are filled, and most rows below are as wide, give or take a cell."""
+    """It is no padded title, and most rows below are as wide, give or take a cell."""
     is_delimited: bool
     has_names: bool
     """It names a role, or none of its cells starts with a digit."""
     is_rectangular: bool
     """It is delimited, or all rows below are exactly as wide."""
+    names_every_column: bool
+    """It has a name above each column with data, except the first, which may be an index."""
+    adjoins_data: bool
+    """The very next row is as wide, give or take a cell."""
+    earliness: int
 
     @property
     def is_conclusive(self) -> bool:
@@ -87,18 +104,40 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list
     return ((reader.line_num, cells) for cells in reader)
 
 
-def find_dialect(lines: list[str], role_names: Collection[str]) -> Dialect:
-    """The dialect of a file that starts with `lines`.
+def find_dialect(
+    lines: list[str], role_names: Collection[str], separator: str | None, header_row: int | None
+) -> Dialect:
+    """The dialect of a file, given the options `separator` and `header_row`.
 
-    The header is the first row that names the most roles, and the rows below show its separator.
+    `lines` start at `header_row` if that is given, and otherwise at the top.
+    """
+    n_skipped = (header_row or 1) - 1
+    splits = ((each, _nonblank_rows(lines, each, n_skipped)) for each in _separators(separator))
+    dialect = find_header(splits, role_names, header_row)
+    if dialect is None:
+        place = f" in row {header_row}" if header_row else ""
+        choices = quoted(separator) if separator else "commas, semicolons, tabs or spaces"
+        raise InputError(
+            f"The file has no header with two or more columns{place}. It needs one row of names, "
+            f"separated by {choices}."
+        )
+    return dialect
+
+
+def find_header(
+    splits: Iterable[tuple[str, Rows]], role_names: Collection[str], header_row: int | None
+) -> Dialect | None:
+    """The likeliest header among a table's first rows, as each separator splits them.
+
+    It is the first row that names the most roles, and the rows below show its separator.
     """
     role_names = {casefolded(name) for name in role_names}
     best_dialect = None
     best_score = None
-    for separator in _SEPARATORS:
-        rows = _nonblank_rows(lines, separator)
-        for i, (line_number, cells) in enumerate(rows[:_MAX_HEADER_ROW]):
-            if len(cells) < 2:
+    for separator, rows in splits:
+        for i, (line_number, cells) in enumerate(rows[: 1 if header_row else _MAX_HEADER_ROW]):
+            first_line = line_number - sum(cell.count("\n") for cell in cells)
+            if len(cells) < 2 or (header_row and first_line > header_row):
                 continue
             searched_cells = cells[:_FIRST_CELLS] + cells[_FIRST_CELLS:][-_LAST_CELLS:]
             n_roles = len(role_names.intersection(map(casefolded, searched_cells)))
@@ -117,42 +156,62 @@ def find_dialect(lines: list[str], role_names: Collection[str]) -> Dialect:
             if best_score is None or score > best_score:
                 best_score = score
                 best_dialect = dialect
-    if best_dialect is None:
-        raise InputError(
-            "The file has no header with two or more columns. It needs one row of names, "
-            "separated by commas, semicolons, tabs or spaces."
-        )
     return best_dialect
 
 
-def _nonblank_rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The first rows, as `split_rows` gives them; none if the separator cannot be the file's."""
+def _separators(option: str | None) -> tuple[str, ...]:
+    """The separators that the option `separator` allows."""
+    if option is None:
+        return _SEPARATORS
+    if option.lower() in _SEPARATORS_BY_NAME:
+        return _SEPARATORS_BY_NAME[option.lower()]
+    if len(option) != 1 or not option.isascii() or option in '"\r\n\0':
+        raise InputError(
+            f"separator is {quoted(option)}; give one ASCII character other than a quote, or "
+            "comma, semicolon, tab or space."
+        )
+    return (option,)
+
+
+def _nonblank_rows(lines: list[str], separator: str, n_skipped: int) -> Rows:
+    """The first rows, below `n_skipped` lines; none if the separator cannot be the file's."""
     if separator not in _ALIGNED and not any(separator in line for line in lines[:_MAX_HEADER_ROW]):
         return []
     try:
-        rows = islice(split_rows(lines, separator), _SAMPLED_ROWS)
-        return [(line_number, cells) for line_number, cells in rows if any(map(str.strip, cells))]
+        rows = islice(split_rows(lines, separator), SAMPLED_ROWS)
+        return [(n_skipped + line, cells) for line, cells in rows if any(map(str.strip, cells))]
     except csv.Error:
         return []
 
 
 def _score_header(cells: list[str], n_roles: int, dialect: Dialect) -> _HeaderScore:
     nearest_rows = dialect.first_rows[:_ROWS_OF_SIMILAR_WIDTH]
-    n_similar = sum(abs(len(row) - len(cells)) <= 1 for row in nearest_rows)
-    # A spreadsheet pads a title with empty cells to the width of the table.
-    n_filled = sum(map(bool, map(str.strip, cells)))
+    is_similar = [len(row) > 1 and abs(len(row) - len(cells)) <= 1 for row in nearest_rows]
+    named = _filled_columns([cells])
+    used = _filled_columns(nearest_rows)
+    # A spreadsheet pads a title with empty cells to the width of the table. Split by another
+    # separator, the title has that padding in its last cell.
+    paddings = tuple(2 * other for other in _DELIMITERS if other != dialect.separator)
+    is_title = 2 * len(named) <= len(used) or cells[-1].endswith(paddings)
     is_delimited = not dialect.is_aligned
     has_equal_width = (
         len(row) == len(dialect.names) for row in dialect.first_rows[:_ROWS_OF_EQUAL_WIDTH]
     )
     starts_with_digit = (cell.strip()[:1].isdigit() for cell in cells[:_FIRST_CELLS])
     return _HeaderScore(
-        n_roles=n_roles,
-        matches_data=2 * n_similar > len(nearest_rows) and 2 * n_filled > len(cells),
+        n_roles=0 if is_title and n_roles == 1 else n_roles,
+        matches_data=2 * sum(is_similar) > len(nearest_rows) and not is_title,
         is_delimited=is_delimited,
         has_names=n_roles > 0 or not any(starts_with_digit),
         is_rectangular=is_delimited or all(has_equal_width),
+        names_every_column=used - {0} <= named,
+        adjoins_data=any(is_similar[:1]),
+        earliness=-dialect.header_end,
     )
+
+
+def _filled_columns(rows: list[list[str]]) -> set[int]:
+    return {j for row in rows for j, cell in enumerate(row[:_FIRST_CELLS]) if cell.strip()}
 
 
 def _names_for_rows(header: list[str], rows: list[list[str]], separator: str) -> list[str]:

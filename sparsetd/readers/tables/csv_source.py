@@ -12,13 +12,13 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from sparsetd._utils.arrays import Indices
 from sparsetd.data.scalars import decimal_mark
 from sparsetd.errors import InputError, MalformedError
 from sparsetd.readers.tables.csv_dialect import Dialect, find_dialect, split_rows
+from sparsetd.readers.tables.csv_quotes import require_closed_quotes
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.sources import Chunk, Source
 
@@ -39,8 +39,8 @@ _PYTHON_CHUNK_CELLS = 1 << 17
 def open_csv(path: Path, options: TableOptions, role_names: Collection[str]) -> Source:
     """Open a CSV file. `role_names` are the column names by which its header is recognized."""
     encoding = _codec_name(options.encoding or "utf-8")
-    head = _read_head(path, encoding)
-    dialect = find_dialect(head, role_names)
+    head = _read_head(path, encoding, options.header_row)
+    dialect = find_dialect(head, role_names, options.separator, options.header_row)
     # Arrow's parser takes one separator character, and a quote only right after it.
     is_padded = dialect.is_aligned or any(f'{dialect.separator} "' in line for line in head)
 
@@ -81,15 +81,20 @@ def _open_text(path: Path, encoding: str) -> IO[str]:
     return path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
 
 
-def _read_head(path: Path, encoding: str) -> list[str]:
-    """The first lines of the file, of which there are at least two."""
+def _read_head(path: Path, encoding: str, header_row: int | None) -> list[str]:
+    """The first lines of the file, or those from `header_row` on. There are at least two."""
     try:
         with _open_text(path, encoding) as file:
+            for _ in range(1, header_row or 1):
+                if not file.readline(_MAX_LINE_LENGTH):
+                    break
             head = _first_lines(file)
     except UnicodeError:
         raise _encoding_error(encoding) from None
     if head and "\0" in head[0]:  # UTF-16 that happens to be valid UTF-8.
         raise _encoding_error(encoding)
+    if len(head) < 2 and header_row:
+        raise InputError(f"header_row is {header_row}, but the file has no rows below that.")
     if len(head) < 2:
         raise InputError(
             "The file has no rows of data. With curl, send it by --data-binary; -d joins its lines."
@@ -162,7 +167,7 @@ def _parse_with_arrow(
             for batch in filter(len, reader):
                 row_numbers = ragged.next_row_numbers(len(batch))
                 columns = dict(zip(parsed, batch.columns, strict=True))
-                _require_closed_quotes(columns[width - 1], row_numbers, dialect)
+                require_closed_quotes(columns[width - 1], row_numbers, dialect)
                 yield Chunk({j: columns[j] for j in positions}, row_numbers)
     except pa.ArrowInvalid as error:
         if ragged.invalid:
@@ -230,23 +235,8 @@ def _parse_with_python(
                 cells += [""] * width
         row_numbers = dialect.header_end + np.array([line_number for line_number, _ in rows])
         columns = {j: pa.array(cells[j::width], pa.string()) for j in {*positions, width - 1}}
-        _require_closed_quotes(columns[width - 1], row_numbers, dialect)
+        require_closed_quotes(columns[width - 1], row_numbers, dialect)
         yield Chunk({j: columns[j] for j in positions}, row_numbers)
-
-
-def _require_closed_quotes(last_column: pa.Array, row_numbers: Indices, dialect: Dialect) -> None:
-    """Refuse a cell that holds a line break and as many separators as a whole row."""
-    is_multiline = pc.match_substring(last_column, "\n")
-    if not pc.any(is_multiline).as_py():
-        return
-    n_separators = pc.count_substring(last_column, dialect.separator)
-    holds_a_row = pc.and_(is_multiline, pc.greater_equal(n_separators, len(dialect.names) - 1))
-    first = pc.index(holds_a_row, True).as_py()
-    if first >= 0:
-        raise InputError(
-            f"Row {row_numbers[first]} opens a quote that takes in the rows after it; close or "
-            "remove it."
-        )
 
 
 def _encoding_error(encoding: str) -> MalformedError:

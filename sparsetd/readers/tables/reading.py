@@ -11,21 +11,22 @@ from sparsetd.data.open_steps import count_open_steps
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.visits import with_missing
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.compression import unpacked
 from sparsetd.readers.formats import Format, format_of
 from sparsetd.readers.tables.cells import NumberParser
 from sparsetd.readers.tables.conversion import Conversion
-from sparsetd.readers.tables.csv_source import open_csv
 from sparsetd.readers.tables.leakage.associations import flag_associated_columns
 from sparsetd.readers.tables.logs import log_transitions, require_log_roles
+from sparsetd.readers.tables.opening import open_file as open_file
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import order_steps
-from sparsetd.readers.tables.role_assignment import assign_roles, expected_role_names
+from sparsetd.readers.tables.role_assignment import assign_roles
 from sparsetd.readers.tables.role_columns import Actions, read_actions
 from sparsetd.readers.tables.roles import Header, Roles
 from sparsetd.readers.tables.scan import Scan, scan_table
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.readers.tables.screening import screen_features
-from sparsetd.readers.tables.sources import Source, open_arrow, open_frame, open_parquet
+from sparsetd.readers.tables.sources import Source, open_frame
 from sparsetd.readers.tables.transition_tables import require_no_log_options, table_transitions
 from sparsetd.readers.tables.until import require_own_until
 
@@ -68,18 +69,8 @@ def read_file(
 ) -> Data:
     """Read a file as the next batch after `earlier`, with the layout of the whole dataset."""
     options = _inherit_options(options, earlier)
-    return _read_source(open_file(path, kind, options), options, earlier, scratch)
-
-
-def open_file(path: Path, kind: Format, options: TableOptions) -> Source:
-    """Open a CSV, Parquet or Arrow file, and read no more than its head."""
-    if kind == "csv":
-        return open_csv(path, options, expected_role_names(options))
-    if kind == "parquet":
-        return open_parquet(path)
-    if kind == "arrow":
-        return open_arrow(path)
-    raise InputError(f"The file is {kind}, not a table; use CSV, Parquet or Arrow.")
+    with unpacked(path, kind, scratch) as (path, kind):
+        return _read_source(open_file(path, kind, options), options, earlier, scratch)
 
 
 def _inherit_options(options: TableOptions, earlier: Data | None) -> TableOptions:

@@ -41,21 +41,21 @@ class Source:
     decimal: Decimal | None = "point"
     """The decimal mark; None where the first rows do not show it."""
     separator: str | None = None
-    """What separates the cells of a CSV file; None for other formats."""
+    """What separates the cells of a CSV file. A sheet has a comma, and typed formats have None."""
 
 
 def open_parquet(path: Path) -> Source:
-    with _reporting_damage("Parquet"):
+    with reporting_damage("Parquet"):
         file = pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
         names = file.schema_arrow.names
-        categorical = _written_as_categorical(file)
+        categorical = written_as_categorical(file)
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         selected_names = [names[j] for j in positions]
-        with file, _reporting_damage("Parquet"):
-            batches = file.iter_batches(_rows_per_chunk(positions), columns=selected_names)
+        with file, reporting_damage("Parquet"):
+            batches = file.iter_batches(rows_per_chunk(len(positions)), columns=selected_names)
             selected = (batch.select(selected_names) for batch in batches)
-            for chunk in _split_into_chunks(selected, positions):
+            for chunk in split_into_chunks(selected, positions):
                 for j in positions:
                     if names[j] in categorical:
                         chunk.columns[j] = chunk.columns[j].dictionary_encode()
@@ -64,7 +64,7 @@ def open_parquet(path: Path) -> Source:
     return Source(names, chunks)
 
 
-def _written_as_categorical(file: pq.ParquetFile) -> set[str]:
+def written_as_categorical(file: pq.ParquetFile) -> set[str]:
     """The columns that were categorical when they were written, by the writer's metadata.
 
     Parquet has no such type, and Arrow restores it only for text.
@@ -81,7 +81,7 @@ def _written_as_categorical(file: pq.ParquetFile) -> set[str]:
 
 def open_arrow(path: Path) -> Source:
     """Open an Arrow IPC stream, or an IPC file, which is also called Feather."""
-    with _reporting_damage("Arrow"):
+    with reporting_damage("Arrow"):
         buffer = pa.memory_map(str(path)).read_buffer()
         if buffer[:6].to_pybytes() != b"ARROW1":
             stream = pa.ipc.open_stream(buffer)
@@ -130,7 +130,7 @@ def _from_pandas_column(column: Any) -> pa.Array:
 
 
 @contextlib.contextmanager
-def _reporting_damage(format_name: str) -> Iterator[None]:
+def reporting_damage(format_name: str, subject: str = "The file") -> Iterator[None]:
     """Turn Arrow's errors about the contents of a file into a `MalformedError`."""
     try:
         yield
@@ -138,33 +138,33 @@ def _reporting_damage(format_name: str) -> Iterator[None]:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise  # The machine's fault, not the file's.
         raise MalformedError(
-            f"The file cannot be read as {format_name}: {str(error)[:200]}. Check that it is "
+            f"{subject} cannot be read as {format_name}: {str(error)[:200]}. Check that it is "
             "whole; with curl, send it by --data-binary, not -d."
         ) from None
 
 
 def _record_batch_source(names: list[str], batches: Iterable[pa.RecordBatch]) -> Source:
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        with _reporting_damage("Arrow"):
-            yield from _split_into_chunks((batch.select(positions) for batch in batches), positions)
+        with reporting_damage("Arrow"):
+            yield from split_into_chunks((batch.select(positions) for batch in batches), positions)
 
     return Source(names, chunks)
 
 
-def _split_into_chunks(
+def split_into_chunks(
     batches: Iterable[pa.RecordBatch], positions: Sequence[int]
 ) -> Iterator[Chunk]:
     """Record batches of the columns at `positions`, as chunks whose rows count from 0."""
     n_rows_read = 0
-    rows_per_chunk = _rows_per_chunk(positions)
+    n_rows = rows_per_chunk(len(positions))
     for batch in batches:
         batch.validate(full=True)  # A damaged offset must not make a later read go out of bounds.
-        for start in range(0, len(batch), rows_per_chunk):
-            rows = batch.slice(start, rows_per_chunk)
+        for start in range(0, len(batch), n_rows):
+            rows = batch.slice(start, n_rows)
             row_numbers = np.arange(n_rows_read, n_rows_read + len(rows))
             yield Chunk(dict(zip(positions, rows.columns, strict=True)), row_numbers)
             n_rows_read += len(rows)
 
 
-def _rows_per_chunk(positions: Sequence[int]) -> int:
-    return min(max(_CHUNK_CELLS // len(positions), _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS)
+def rows_per_chunk(n_columns: int) -> int:
+    return min(max(_CHUNK_CELLS // n_columns, _MIN_CHUNK_ROWS), _MAX_CHUNK_ROWS)

@@ -18,6 +18,8 @@ from sparsetd._utils.arrays import Array, row_slices
 _HEADER_READERS = {
     (1, 0): npy_format.read_array_header_1_0,
     (2, 0): npy_format.read_array_header_2_0,
+    # Version 3 differs only in having UTF-8 in the names of a record's fields, which go unused.
+    (3, 0): npy_format.read_array_header_2_0,
 }
 _MAX_HEADER_BYTES = 4096
 _MAX_UNMAPPED_BYTES = 1 << 16

@@ -5,7 +5,8 @@ const NEWLINE = 10;
 const SINGLE_ROLES = ["episode", "time", "reward", "action", "propensity", "terminated", "truncated", "until"];
 const MEASUREMENT_ROLES = ["feature", "categorical"];
 const OPTIONAL_ROLES = ["time", "action", "propensity", "terminated", "truncated"];
-const READING_FIELDS = ["reward", "episode", "ending", "period", "until", "timezone", "reward_timing", "dates", "decimal", "encoding"];
+const FILE_FIELDS = ["encoding", "sheet", "header_row", "separator"];
+const READING_FIELDS = ["reward", "episode", "ending", "period", "until", "timezone", "reward_timing", "dates", "decimal", ...FILE_FIELDS];
 
 // The last upload, which is not repeated if only the fit's options change.
 let lastUpload = {};
@@ -38,7 +39,8 @@ async function showColumns(form) {
   hideLaterSteps(true);
   if (!file) return;
   find("#file-name").textContent = file.name;
-  const query = new URLSearchParams(encoding ? { encoding } : {});
+  find("#sheet").hidden = !/\.xls[xm]$/i.test(file.name) && !form.elements.sheet.value;
+  const query = new URLSearchParams(FILE_FIELDS.map((name) => [name, form.elements[name].value.trim()]).filter(([, value]) => value));
   const preview = await post(`/datasets/preview?${query}`, await previewPart(file, encoding), mediaType(file));
   // A corrected file keeps what was chosen for it, and another file starts afresh.
   const listedNames = roleSelects().map(columnName);
@@ -158,8 +160,10 @@ function uploadQuery(form) {
   return query.toString();
 }
 
-function offerEncodingIfBlamed(error) {
+function offerBlamedFields(error) {
   if (/encoding/.test(error.message)) find("#encoding").hidden = false;
+  if (/sheet/.test(error.message)) find("#sheet").hidden = false;
+  if (/header/.test(error.message)) find("#layout").open = true;
 }
 
 async function uploadAndFit(form) {
@@ -180,7 +184,7 @@ async function uploadAndFit(form) {
     await startFit(form, lastUpload.datasetId);
   } catch (error) {
     if (/period|until|zone|dates=|decimal/.test(error.message)) find("#reading").open = true;
-    offerEncodingIfBlamed(error);
+    offerBlamedFields(error);
     throw error;
   } finally {
     status.textContent = "";
@@ -189,13 +193,13 @@ async function uploadAndFit(form) {
 
 function onFileChosen(form) {
   return withAlert(form, () => showColumns(form).catch((error) => {
-    offerEncodingIfBlamed(error);
+    offerBlamedFields(error);
     throw error;
   }));
 }
 
 document.addEventListener("change", ({ target }) => {
-  if (target.name === "file" || target.name === "encoding") onFileChosen(target.form);
+  if (target.name === "file" || FILE_FIELDS.includes(target.name)) onFileChosen(target.form);
   if (target.matches("#columns select")) showQuestions();
 });
 
