@@ -83,7 +83,5 @@ def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
         names = listing(member.filename for member in candidates) or "no file"
         raise InputError(f"The zip archive holds {names}; it needs exactly one table.")
     if candidates[0].compress_type not in PIECEWISE_ZIP_METHODS:
-        raise InputError(
-            "The zip archive is not compressed by the usual method, Deflate; use that."
-        )
+        raise InputError("The zip archive has an unusual compression method; use Deflate.")
     return candidates[0]

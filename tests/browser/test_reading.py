@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
+from tests.support.files import sheet_rows, workbook
+from tests.support.logs import ward_log
+
 
 def submit(page, server):
     page.get_by_role("button", name="Upload and fit").click()
@@ -52,3 +55,15 @@ def test_a_time_zone_is_sent_and_a_leak_may_be_kept(server, page, tmp_path):
         expect(page.get_by_role("alert")).to_contain_text("'Mars' is unknown")
         page.get_by_label("Periods start in").fill("Asia/Tokyo")
         assert submit(page, server)["roles"]["stay"] == role
+
+
+def test_a_workbook_asks_for_its_sheet(server, page, tmp_path):
+    sheets = {"2023": sheet_rows(ward_log(9)), "2024": [["Ward log"], *sheet_rows(ward_log(30))]}
+    (path := tmp_path / "wards.xlsx").write_bytes(workbook(sheets))
+    page.goto(server.url)
+    page.get_by_label("Drop a file here").set_input_files(path)
+    expect(page.get_by_role("alert")).to_contain_text("'2023', '2024'")
+    page.get_by_label("The workbook's sheet").fill("2024")
+    page.get_by_label("The workbook's sheet").blur()
+    expect(page.get_by_label("Role of reward")).to_have_value("reward")
+    assert submit(page, server)["n_episodes"] == 30

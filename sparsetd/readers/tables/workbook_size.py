@@ -66,9 +66,8 @@ def _string_sizes(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Indices:
     ends = [np.zeros(1, int)]
     offset = 0
     for piece in _pieces(archive, member, b"si>"):
-        ends.append(
-            offset + np.fromiter((m.end() for m in _SHARED_STRING_END.finditer(piece)), int)
-        )
+        matches = _SHARED_STRING_END.finditer(piece)
+        ends.append(np.array([offset + match.end() for match in matches], int))
         offset += len(piece)
     return np.diff(np.concatenate(ends))
 

@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 import sparsetd
+from sparsetd.readers.tables.opening import open_file
+from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.preview import preview
 from tests.support.logs import ward_log
 
 LOG = ward_log(30)
@@ -67,12 +70,15 @@ REFUSED = {
     "Row 2, column 'pulse' is .* bpm'": saved(pulse=LOG.pulse.astype(str) + " bpm"),
     "Row 3 has 9 cells": CLEAN.replace("\np0,1,", "\np0,1,7,"),
     "Row 2 opens a quote": saved(note="x").replace(",x\n", ',"x\n', 1),
+    "Row 3 opens a quote": saved(note=["x", "(", "x", ")"] + ["x"] * (len(LOG) - 4))
+    .replace("(", '"')
+    .replace(")", '"'),
     "Two columns are named 'score'": CLEAN.replace("pulse", "score"),
     "decimal=point or decimal=comma": 'episode,x,reward,terminated\na,"1,234",1,1\n',
     "Row 2, column 'x' is '1.200'; its mark": "episode;x;reward;terminated\na;1.200;950;1\n",
     "that is a vector": saved(score="[0.03 -0.74]"),
     "no rows": CLEAN.partition("\n")[0] + "\n\n",
-    "workbook": "PK\x03\x04[Content_Types].xml",
+    "cannot be unpacked as zip": "PK\x03\x04[Content_Types].xml",
 }
 
 
@@ -107,6 +113,55 @@ def test_late_rows_of_a_long_file_are_read_and_numbered_like_early_ones(separato
     assert batch.phi.states[-1] == 0.4
     with pytest.raises(sparsetd.InputError, match="Row 200003, column 'x' is 'oops'"):
         read(text + "\nlast,oops,1".replace(",", separator), tmp_path, ending="terminated")
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_quoted_note_may_hold_a_line_break_and_a_row_of_commas(padding, tmp_path):
+    note = 'Called "twice".\nWants a, b, c, d, e, f, g, h, or 2'
+    text = saved(note=np.where(LOG.index % 9 == 0, note, "")).replace(',"C', f',{padding}"C')
+    expected = weights(sparsetd.read_table(LOG))
+    assert weights(read(text, tmp_path, ignore="note")) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("rows", ["a;1;x;2;u;v;w", "a;1,5;x;2;u;v;w", "a;1;Roe, Jo;2;u;v;w"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Abonnements, Stand 31.12.2024;;;;;;",
+        "Abonnements, Stand 31.12.2024",
+        "Abonnements, Nord;;;;;;\nQuelle: CRM, Export;;;;;;",
+        "Abonnements;Stand;Dezember;Nord;;;",
+        "Time;;;;;;",
+    ],
+)
+def test_a_title_is_not_the_header_where_no_role_is_named(title, rows, tmp_path):
+    header = "Kunde;Betrag;Name;Monat;Ort;Art;Tarif"
+    (path := tmp_path / "log.csv").write_text("\n".join([title, header, *[rows] * 8]))
+    columns = preview(open_file(path, "csv", TableOptions())).columns
+    assert [column.name for column in columns] == header.split(";")
+
+
+@pytest.mark.parametrize(("option", "separator"), [("^", "^"), ("tab", "\t"), ("\t", "\t")])
+def test_the_separator_and_the_header_row_may_be_given(option, separator, tmp_path):
+    decoy = "episode,time,reward,terminated\na,1,1,1\n".replace(",", separator) * 2000
+    text = decoy + LOG.to_csv(index=False, sep=separator)
+    data = read(text, tmp_path, separator=option, header_row=4001)
+    assert weights(data) == pytest.approx(weights(sparsetd.read_table(LOG)), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"separator": "||"}, "one ASCII character"),
+        ({"separator": ";"}, "separated by ';'"),
+        ({"header_row": 2}, "no header .* in row 2"),
+        ({"header_row": 10**12}, "no rows below"),
+        ({"header_row": 3}, "Row 9, column 'score'"),
+    ],
+)
+def test_a_fault_is_named_where_the_layout_is_given(options, message, tmp_path):
+    with pytest.raises(sparsetd.InputError, match=message):
+        read("Title\n\n" + with_cell("pending"), tmp_path, **options)
 
 
 def test_numbers_are_labels_only_where_listed(tmp_path):
