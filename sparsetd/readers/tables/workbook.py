@@ -105,12 +105,13 @@ def _inspect(sheet: calamine.CalamineSheet, options: TableOptions) -> _Table:
 
 
 def _choose(tables: list[_Table], options: TableOptions) -> _Table:
-    """The only table, or the only one with the episode, the reward and the columns of `options`."""
+    """The only sheet with a header, or else with the episode, the reward and the named columns."""
     if not tables:
         subject = f"The sheet {quoted(options.sheet)}" if options.sheet else "The workbook"
         raise InputError(f"{subject} is empty.")
-    if len(tables) == 1:
-        return tables[0]
+    headed = [table for table in tables if table.header] or tables
+    if len(headed) == 1:
+        return headed[0]
     optional = expected_role_names(TableOptions()) - {"episode", "reward"}
     needed = set(map(casefolded, expected_role_names(options) - optional))
     needed &= set().union(*(table.casefolded_names for table in tables))

@@ -24,8 +24,11 @@ _ALWAYS_ALLOWED_BYTES = 128 << 20
 _MAX_GROWTH = 100
 """Cells may take this many times the size of their XML. A full sheet of numbers takes about 1."""
 
-_FILLED_CELL = re.compile(rb'[<:]c [^<>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^<>]*(?<!/)>')
-_SHARED_STRING_USE = re.compile(rb't="s"[^<>]*>\s*<(?:\w+:)?v>([0-9]{1,9})<')
+# Each repetition is bounded, so that the time stays linear whatever the text.
+_FILLED_CELL = re.compile(
+    rb'<(?:\w{1,20}:)?c\s[^<>]{0,99}?\br="([A-Z]{1,3})([0-9]{1,9})"[^<>]{0,99}(?<!/)>'
+)
+_SHARED_STRING_USE = re.compile(rb't="s"[^<>]{0,99}+>\s{0,99}+<(?:\w{1,20}:)?v>([0-9]{1,9})<')
 _SHARED_STRING_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
 
 

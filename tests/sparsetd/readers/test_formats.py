@@ -13,7 +13,9 @@ import xlsxwriter
 
 import sparsetd
 from sparsetd.errors import MalformedError, TooLargeError
+from sparsetd.readers.tables.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.preview import preview
 from sparsetd.readers.tables.reading import read_next
 from sparsetd.readers.tables.scratch import Scratch
 from tests.support.files import COMPRESSORS, sheet_rows, workbook, zipped
@@ -126,6 +128,13 @@ def test_the_sheet_is_the_one_that_is_named_or_that_holds_the_roles(read):
     for options in {}, {"sheet": "2025"}:
         with pytest.raises(sparsetd.InputError, match="'2023', '2024'"):
             read(years, **options)
+
+
+def test_a_preview_passes_over_a_sheet_of_plain_text(tmp_path):
+    sheets = {"Read me": [["Exported on Monday"]], "Log": [["Kunde", "Betrag"], ["a", 1.5]]}
+    (path := tmp_path / "log.xlsx").write_bytes(workbook(sheets))
+    columns = preview(open_file(path, "xlsx", TableOptions())).columns
+    assert {each.name: each.examples for each in columns} == {"Kunde": ["a"], "Betrag": ["1.5"]}
 
 
 def test_a_small_workbook_cannot_ask_for_much_memory(read):
