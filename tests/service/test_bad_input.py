@@ -90,7 +90,7 @@ def test_unreadable_bodies(server):
 
     pickled = npz_bytes(GOOD | {"rewards": np.array([1, 2, {}], dtype=object)})
     assert "pickled" in detail(400, post(pickled, NPZ))
-    assert "application/x-npz" in detail(400, post(npz_bytes(GOOD)))
+    assert "application/x-npz" in detail(400, post(b"\xfe" + npz_bytes(GOOD)))
     assert "np.savez" in detail(400, post(json_bytes(GOOD), NPZ))
     assert "np.savez" in detail(400, post(b"", NPZ))
     assert "nested" in detail(422, post(b"[" * 100_000))

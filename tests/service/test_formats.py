@@ -67,6 +67,8 @@ def test_npy_of_version_3_is_read(server):
         members[f"{name}.npy"] = file.getvalue()
     dataset = expect(201, server.post("/datasets", content=zipped(members), headers=NPZ))
     assert dataset["digest"] == server.upload(by_hand(LOG))["digest"]
+    undeclared = expect(201, server.post("/datasets", content=zipped(members)))
+    assert undeclared["digest"] == dataset["digest"]
 
 
 def test_the_client_and_the_command_take_a_folder(server, client, clean, tmp_path):

@@ -11,9 +11,9 @@ from sparsetd.data.open_steps import count_open_steps
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.visits import with_missing
 from sparsetd.errors import InputError, quoted
-from sparsetd.readers.compression import unpacked
 from sparsetd.readers.formats import Format, format_of
 from sparsetd.readers.tables.cells import NumberParser
+from sparsetd.readers.tables.compression import unpacked
 from sparsetd.readers.tables.conversion import Conversion
 from sparsetd.readers.tables.leakage.associations import flag_associated_columns
 from sparsetd.readers.tables.logs import log_transitions, require_log_roles

@@ -128,8 +128,8 @@ def _listed(names: list[str]) -> str:
 
 def _numbered_rows(sheet: calamine.CalamineSheet, after: int) -> Iterator[tuple[int, list[Any]]]:
     """The rows below row `after`, with the numbers that a spreadsheet shows."""
-    rows = enumerate(sheet.iter_rows(preserve_errors=True), 1)
-    return itertools.dropwhile(lambda numbered: numbered[0] <= after, rows)
+    rows: Iterator[Any] = sheet.iter_rows(preserve_errors=True)
+    return ((number, row) for number, row in enumerate(rows, 1) if number > after)
 
 
 def _text(cell: Any, decimal: Decimal) -> str:

@@ -171,4 +171,4 @@ def test_keys_with_leading_zeros_stay_text(tmp_path):
     log = pd.DataFrame({"episode": ["007", "7", "a/b"], "x": [1.0, 2, 3], "reward": 1.0})
     log.to_parquet(tmp_path, partition_cols=["episode"], index=False)
     model = sparsetd.fit(tmp_path, categorical="episode", ending="terminated", **FIT)
-    assert set(model.predict(rows="all")["episode"]) == {"007", "7", "a/b"}
+    assert set(model.predict(rows="all")["episode"].to_pylist()) == {"007", "7", "a/b"}
