@@ -18,9 +18,10 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.fit import fit_problem
 from sparsetd.readers.arrays import read_arrays
 from sparsetd.readers.formats import CSV, NPZ, Format
+from sparsetd.readers.tables.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.preview import Preview, preview
-from sparsetd.readers.tables.reading import open_file, read_file
+from sparsetd.readers.tables.reading import read_file
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.result.model import Model
 from sparsetd_schemas.datasets import JsonUpload, Labels, UploadQuery

@@ -32,7 +32,7 @@ _MAX_FIXED_REWARD = 1e100
 def expected_role_names(options: TableOptions) -> set[str]:
     """The names that a header is likely to hold, by which it can be told from a title."""
     names = set()
-    for role in DEFAULT_NAMES:
+    for role in *DEFAULT_NAMES, "stop":
         text = getattr(options, role)
         if text:
             names |= {text, text.rpartition(":")[0], *re.split("[,*]", text)}
