@@ -13,6 +13,7 @@ SECTIONS = (
     "service",
     "tables",
     "predictions",
+    "feeds",
     "scale",
     "sizes",
     "hard_cases",

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparsetd.data.transitions import Transitions
 
@@ -22,12 +22,23 @@ class Cluster:
     """Into how many runs of batches a pass is split. Each sends back one sum."""
 
 
+class Span(NamedTuple):
+    """How much of a dataset one batch holds. A store may merge several uploads into one."""
+
+    n_uploads: int
+    n_rows: int
+
+
 class Batches(Sequence[Transitions]):
     """A dataset's batches, each opened on first use and then kept open."""
 
-    def __init__(self, sources: list[Source], cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, sources: list[Source], cluster: Cluster | None = None, spans: list[Span] | None = None
+    ) -> None:
         self.sources = sources
         self.cluster = cluster
+        self.spans = spans
+        """One for each batch, if they are as a store gave them."""
         self._opened: dict[int, Transitions] = {}
 
     def __len__(self) -> int:
@@ -35,7 +46,7 @@ class Batches(Sequence[Transitions]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return Batches(self.sources[index], self.cluster)
+            return Batches(self.sources[index], self.cluster, self.spans and self.spans[index])
         if index not in self._opened:
             self._opened[index] = self.sources[index](True)
         return self._opened[index]
@@ -44,6 +55,20 @@ class Batches(Sequence[Transitions]):
 def batch_metadata(batches: Sequence[Transitions], index: int, whole: bool = False) -> Transitions:
     """One batch, without keeping it open. Its φ and φ′ are valid only if `whole` is set."""
     return batches.sources[index](whole) if isinstance(batches, Batches) else batches[index]
+
+
+def count_uploads(batches: Sequence[Transitions]) -> int:
+    """The number of batches as the user sent them, which the option `n_batches` counts."""
+    if isinstance(batches, Batches) and batches.spans:
+        return sum(span.n_uploads for span in batches.spans)
+    return len(batches)
+
+
+def row_counts(batches: Sequence[Transitions]) -> list[int]:
+    """The number of rows of each batch, without opening any if their store has told it."""
+    if isinstance(batches, Batches) and batches.spans:
+        return [span.n_rows for span in batches.spans]
+    return [n for n, _ in shapes(batches)]
 
 
 def select_batches(batches: Sequence[Transitions], indices: list[int]) -> Sequence[Transitions]:
@@ -60,7 +85,7 @@ def replace_batches(
     count = max(len(batches), max(changes) + 1)
     if isinstance(batches, Batches):
         sources: list[Source] = [
-            functools.partial(_already_open, changes[i]) if i in changes else batches.sources[i]
+            functools.partial(already_open, changes[i]) if i in changes else batches.sources[i]
             for i in range(count)
         ]
         return Batches(sources, batches.cluster)
@@ -151,7 +176,8 @@ def _sum_of_run[Sum: Any](
     return functools.reduce(operator.add, terms)
 
 
-def _already_open(batch: Transitions, whole: bool) -> Transitions:
+def already_open(batch: Transitions, whole: bool) -> Transitions:
+    """With `batch` bound, a `Source` that has nothing to read."""
     return batch
 
 

@@ -20,7 +20,7 @@ from sparsetd.bases.history import summarise_batches, with_history
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
-from sparsetd.data.batches import replace_batches, select_batches, shapes
+from sparsetd.data.batches import count_uploads, replace_batches, select_batches, shapes
 from sparsetd.data.episodes import equal_rows
 from sparsetd.data.imputation import Imputed, blank_successors, impute
 from sparsetd.data.layout import Column, Data, Layout
@@ -109,7 +109,7 @@ def prepare(
     """The TD problem that `options` pose on `data`."""
     layout = data.layout
     batches = _first_batches(data.batches, options)
-    options = options.model_copy(update={"n_batches": len(batches)})
+    options = options.model_copy(update={"n_batches": count_uploads(batches)})
     if _stores_features(layout, options):
         features = _stored_features(batches, layout, options)
     else:
@@ -155,8 +155,12 @@ def _is_a_table(basis: Basis | None) -> bool:
 
 
 def _first_batches(batches: Sequence[Transitions], options: FitOptions) -> Sequence[Transitions]:
-    n_batches = count_batches(options, len(batches))
-    return batches[:n_batches] if n_batches < len(batches) else batches
+    n_uploads = count_uploads(batches)
+    n_batches = count_batches(options, n_uploads)
+    if n_batches == n_uploads:
+        return batches
+    assert n_uploads == len(batches), "Only their store can give a prefix of merged batches."
+    return batches[:n_batches]
 
 
 def _stores_features(layout: Layout, options: FitOptions) -> bool:
@@ -341,4 +345,6 @@ def _sufficient_statistics(
     if features.numbering is not None:  # The groups depend on it.
         key += xxhash.xxh3_64_hexdigest(features.numbering.tobytes())
     cached = cache.statistics(key, batches[:n_cacheable], progress) if n_cacheable else None
+    if cached and not features.imputed:
+        return cached
     return accumulate_statistics(batches, cached)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, dense, row_slices, stored_width
 from sparsetd.data.batches import map_reduce
+from sparsetd.data.later_rows import rows_after
 from sparsetd.data.shape import Form, form_of
 from sparsetd.data.transitions import Transitions
 from sparsetd.statistics.columns import ColumnStatistics, typical_row
@@ -25,9 +26,8 @@ _MIN_LONG_ROWS = 20_000
 
 @dataclass(frozen=True)
 class SufficientStatistics:
-    """The sums of a dataset's first `n_batches` batches. Appending a batch adds to them."""
+    """The sums of a dataset's first `n` rows. Appending a batch adds to them."""
 
-    n_batches: int
     n_episodes: int
     n_terminated: int
     """The number of rows that end their episode."""
@@ -71,7 +71,6 @@ class SufficientStatistics:
     def __add__(self, later: SufficientStatistics) -> SufficientStatistics:
         """The statistics of these batches followed by the `later` ones."""
         return SufficientStatistics(
-            n_batches=self.n_batches + later.n_batches,
             n_episodes=later.n_episodes,  # A batch's count includes the episodes before it.
             n_terminated=self.n_terminated + later.n_terminated,
             n_stored=self.n_stored + later.n_stored,
@@ -91,13 +90,13 @@ def accumulate_statistics(
     known: SufficientStatistics | None = None,
     progress: Callable[[float], None] = lambda done: None,
 ) -> SufficientStatistics:
-    """The statistics of `batches`, given those that are `known` of the first few.
+    """The statistics of `batches`, given those that are `known` of their first rows.
 
-    Only the other batches are read, unless they change the dataset's moments or its groups.
+    Only the other rows are read, unless they change the dataset's moments or its groups.
     """
-    if known and known.n_batches == len(batches):
+    new_batches = rows_after(batches, known.n) if known else batches
+    if known and not new_batches:
         return known
-    new_batches = batches[known.n_batches :] if known else batches
     shapes = map_reduce(new_batches, _batch_shape, with_states=False)
     if known:
         known_shape = _Shape(
@@ -188,7 +187,6 @@ def _batch_statistics(
     else:
         features = ColumnStatistics.of(batch.phi, feature_origin)
     return SufficientStatistics(
-        n_batches=1,
         n_episodes=batch.episodes.total,
         n_terminated=int(np.count_nonzero(batch.terminated)),
         n_stored=int(batch.phi.size),

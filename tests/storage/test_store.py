@@ -16,8 +16,9 @@ from sparsetd.readers.arrays import checked_transitions
 from sparsetd_storage.db.analyses import MAX_KEPT_PER_KIND, Question
 from sparsetd_storage.db.datasets import new_dataset_id
 from sparsetd_storage.db.queue import MAX_INTERRUPTIONS
-from sparsetd_storage.db.tables import metadata, models
+from sparsetd_storage.db.tables import batches, metadata, models
 from sparsetd_storage.errors import ConflictError, StoreError
+from sparsetd_storage.files.merged import merged_batches
 from tests.support.problems import complete_episodes
 
 ARRAYS = complete_episodes(50, 10).arrays()
@@ -190,3 +191,31 @@ def test_a_model_keeps_its_newest_analyses_of_each_kind(store):
     record("backtest", "bad", "refused")
     assert store.analyses.find(calibration)
     assert list(filter(store.analyses.find, backtests)) == backtests[2:]
+
+
+def test_merged_files_outlive_a_restart_but_not_their_dataset(store, open_store):
+    dataset = add_dataset(store)
+    for _ in range(5):
+        batch = store.arrays.write(dataset.id, checked_transitions(**ARRAYS))
+        dataset = store.datasets.append(dataset, Layout(), batch)
+        store.arrays.confirm(dataset.id, batch.file)
+    first, *others = merged_batches(store.arrays, dataset.id, dataset.batches, 6)
+    np.testing.assert_array_equal(first.phi, np.tile(ARRAYS["phi"], (4, 1)))
+    assert len(others) == 2
+    (merged,) = store.arrays.list_files(dataset.id) - set(dataset.files)
+    (store.arrays.root / dataset.id / f"{merged}.killed.partial").touch()
+    store.close()
+    with closing(open_store()) as again:
+        assert again.arrays.list_files(dataset.id) == {merged, *dataset.files}
+        again.delete_dataset(dataset.id)
+        assert not again.arrays.list_files(dataset.id)
+
+
+def test_a_batch_that_was_rolled_back_is_forgotten(store):
+    dataset = add_dataset(store)
+    kept, undone = (store.arrays.write(dataset.id, checked_transitions(**ARRAYS)) for _ in range(2))
+    store.datasets.append(dataset, Layout(), undone)
+    assert undone.file in store.datasets.get(dataset.id).files
+    with store.database.write() as connection:
+        connection.execute(update(batches).where(batches.c.position == 1).values(file=kept.file))
+    assert list(store.datasets.get(dataset.id).files) == [*dataset.files, kept.file]

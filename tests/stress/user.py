@@ -127,5 +127,5 @@ def check_store(server, users):
         assert len(list((server.data_dir / "arrays" / key).glob("*.batch"))) == len(seeds)
     for path in server.files():
         assert path.name in datasets or (
-            path.parent.name in datasets and path.suffix in (".batch", ".cache")
+            path.parent.name in datasets and path.suffix in (".batch", ".cache", ".merged")
         )

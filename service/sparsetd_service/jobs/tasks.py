@@ -3,15 +3,16 @@
 Every task takes `progress` as its last argument, whether or not it has any to report.
 """
 
-import itertools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparsetd import FitError, FitOptions, InputError
 from sparsetd.control.target_policies import PolicyModels
-from sparsetd.data.batches import Cluster
+from sparsetd.data.batches import Cluster, converted
 from sparsetd.data.layout import Data, Layout
+from sparsetd.data.merging import with_distinct_ids
+from sparsetd.data.panel import log_reading
 from sparsetd.errors import TooLargeError
 from sparsetd.estimation.preparation import prepare
 from sparsetd.estimation.problem import Problem
@@ -30,7 +31,8 @@ from sparsetd_service.readers.json import read_json
 from sparsetd_service.readers.npz import read_npz
 from sparsetd_service.settings import Settings
 from sparsetd_storage.errors import DamagedError, StoreError
-from sparsetd_storage.files.arrays import ArrayStore, StoredBatch
+from sparsetd_storage.files.arrays import ArrayStore, BatchRecord, StoredBatch
+from sparsetd_storage.files.merged import merged_batches
 
 if TYPE_CHECKING:  # A worker imports this module, and should not load the database's libraries.
     from sparsetd_storage.db.datasets import DatasetRecord
@@ -49,16 +51,32 @@ class DatasetFiles:
 
     store: ArrayStore
     id: str
-    files: dict[str, str]
-    """The digest of each batch file by its name, in the order of the batches."""
+    batches: tuple[BatchRecord, ...]
     layout: Layout
 
     @classmethod
     def of(cls, store: ArrayStore, dataset: DatasetRecord) -> DatasetFiles:
-        return cls(store=store, id=dataset.id, files=dataset.files, layout=dataset.layout)
+        return cls(store=store, id=dataset.id, batches=dataset.batches, layout=dataset.layout)
 
-    def open(self, cluster: Cluster | None = None) -> Data:
-        return Data(self.store.batches(self.id, self.files, cluster), self.layout)
+    def open(self, n_batches: int | None = None, cluster: Cluster | None = None) -> Data:
+        """The first `n_batches` batches, or all, with runs of small ones merged."""
+        n_batches = len(self.batches[:n_batches])
+        batches = merged_batches(self.store, self.id, self.batches, n_batches, cluster)
+        return Data(batches, self.layout)
+
+    def open_verified(self, n_batches: int | None = None) -> Data:
+        """As `open`, after a check for damage that caches and merged files would hide."""
+        self.store.verify(self.id, {each.file: each.digest for each in self.batches[:n_batches]})
+        return self.open(n_batches)
+
+    def open_for_append(self) -> Data | None:
+        """The batches that an upload follows, if there are any."""
+        if not self.batches:
+            return None
+        data = self.open()
+        if log_reading(data):
+            return data
+        return Data(converted(data.batches, with_distinct_ids), self.layout)
 
 
 @dataclass(frozen=True)
@@ -81,7 +99,7 @@ def store_upload(
     progress: Progress,
 ) -> StoredUpload:
     """Check an upload and write it as the dataset's next batch."""
-    earlier = dataset.open() if dataset.files else None
+    earlier = dataset.open_for_append()
     name = query.name
     options = {option: value for option, value in query.given().items() if option != "name"}
     if file_format in ("json", "npz"):
@@ -121,7 +139,7 @@ def run_fit(
     def report_solving(fraction: float) -> None:
         progress(_PREPARING_SHARE + _SOLVING_SHARE * fraction)
 
-    scheduler = settings.dask_scheduler if len(dataset.files) > 1 else None
+    scheduler = settings.dask_scheduler if len(dataset.batches) > 1 else None
     with connect_to_cluster(scheduler) as cluster:
         problem = prepare_problem(dataset, fit_settings, report_preparing, cluster)
         _require_feature_limit("The fit has", len(problem.names), settings.max_features)
@@ -160,11 +178,11 @@ def prepare_problem(
     """The problem of a fit with these settings, on the batches that they count."""
     options = FitOptions.parse(**fit_settings)
     cache = dataset.store.cache(dataset.id)
-    # Cached statistics would hide a damaged file. A cluster's data is too large to check here.
-    if not cluster:
-        fitted_files = dict(itertools.islice(dataset.files.items(), options.n_batches))
-        dataset.store.verify(dataset.id, fitted_files)
-    return prepare(dataset.open(cluster), options, cache, progress)
+    if cluster:  # Its data is too large to check here.
+        data = dataset.open(options.n_batches, cluster)
+    else:
+        data = dataset.open_verified(options.n_batches)
+    return prepare(data, options, cache, progress)
 
 
 def _require_feature_limit(subject: str, n_features: int, max_features: int) -> None:

@@ -102,7 +102,7 @@ class Uploads:
         target = DatasetFiles(
             store=store.arrays,
             id=dataset_id,
-            files=before.files if before else {},
+            batches=before.batches if before else (),
             layout=before.layout if before else Layout(),
         )
         try:

@@ -11,13 +11,14 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from sparsetd.data.diagnostics import diagnose_layout, diagnose_lost_steps
 from sparsetd.data.layout import Layout
+from sparsetd_storage.db.batch_records import read_batch_records
 from sparsetd_storage.db.database import Database, Page
 from sparsetd_storage.db.keys import RequestKey, record_key
 from sparsetd_storage.db.results import diagnostics_json
 from sparsetd_storage.db.tables import UNFINISHED, analyses, batches, datasets, models
 from sparsetd_storage.db.upgrades import with_lost_steps
 from sparsetd_storage.errors import ConflictError, NotFoundError
-from sparsetd_storage.files.arrays import StoredBatch
+from sparsetd_storage.files.arrays import BatchRecord, StoredBatch
 
 
 @dataclass(frozen=True)
@@ -39,21 +40,11 @@ class DatasetSummary:
 
 
 @dataclass(frozen=True)
-class BatchRecord:
-    """A row of the `batches` table, without its key."""
-
-    file: str
-    digest: str
-    n_transitions: int
-    n_terminated: int
-
-
-@dataclass(frozen=True)
 class DatasetRecord(DatasetSummary):
     """All that the database knows of a dataset."""
 
     layout: Layout
-    batches: list[BatchRecord]
+    batches: tuple[BatchRecord, ...]
 
     @property
     def files(self) -> dict[str, str]:
@@ -63,7 +54,6 @@ class DatasetRecord(DatasetSummary):
 
 _SUMMARY_FIELDS = [field.name for field in fields(DatasetSummary)]
 _SELECT_SUMMARIES = select(*(datasets.c[name] for name in ["sequence", *_SUMMARY_FIELDS]))
-_SELECT_BATCHES = select(*(batches.c[field.name] for field in fields(BatchRecord)))
 
 
 def new_dataset_id() -> str:
@@ -184,8 +174,7 @@ def read_dataset(connection: Connection, dataset_id: str) -> DatasetRecord:
     row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
     if row is None:
         raise NotFoundError("dataset", dataset_id)
-    query = _SELECT_BATCHES.where(batches.c.dataset_id == dataset_id).order_by(batches.c.position)
-    batch_records = [BatchRecord(*batch_row) for batch_row in connection.execute(query)]
+    batch_records = read_batch_records(connection, dataset_id)
     layout = Layout.model_validate(row.layout or {})
     layout = layout.model_copy(update={"feature_names": row.feature_names})
     summary = _summary_fields(row)
@@ -221,7 +210,7 @@ def _append_batch(
     }
     connection.execute(insert(batches), batch_row)
 
-    batch_records = [*before.batches, record]
+    batch_records = (*before.batches, record)
     n_transitions = sum(record.n_transitions for record in batch_records)
     n_episodes = batch.total_episodes
     if layout.reading:

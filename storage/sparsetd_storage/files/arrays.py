@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import shutil
 import uuid
 from collections.abc import Collection, Mapping
@@ -14,13 +15,21 @@ from sparsetd.data.batches import Batches, Cluster
 from sparsetd.data.transitions import Transitions
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.batches import batch_from_arrays, batch_to_arrays
-from sparsetd_storage.files.bundle import is_intact, read_bundle, sync_folder, write_bundle
+from sparsetd_storage.files.bundle import (
+    damaged_files,
+    is_intact,
+    read_bundle,
+    sync_folder,
+    write_bundle,
+)
 from sparsetd_storage.files.cache import FolderCache
 
 WRONG_ARRAYS_MESSAGE = (
     "The arrays of this database are somewhere else; set SPARSETD_ARRAY_URL to where they are, and "
     "check that it is mounted."
 )
+MERGED_SUFFIX = ".merged"
+_DERIVED_SUFFIXES = (".cache", MERGED_SUFFIX)
 _IN_USE_MARKER = "in-use-by-sparsetd"
 _PENDING_SUFFIX = ".pending"
 _DELETION_MARKER = f"deletion{_PENDING_SUFFIX}"
@@ -37,6 +46,16 @@ class StoredBatch:
     n_terminated: int
     total_episodes: int
     """The number of episodes in this batch and all the batches before it."""
+
+
+@dataclass(frozen=True)
+class BatchRecord:
+    """A row of the `batches` table, without its key."""
+
+    file: str
+    digest: str
+    n_transitions: int
+    n_terminated: int
 
 
 @dataclass(frozen=True)
@@ -74,12 +93,12 @@ class ArrayStore:
 
     def confirm(self, dataset_id: str, file: str) -> None:
         """Remove the pending marker of a file that the database has recorded."""
-        self._remove([f"{dataset_id}/{file}{_PENDING_SUFFIX}"])
+        self.remove([f"{dataset_id}/{file}{_PENDING_SUFFIX}"])
 
     def batches(
         self, dataset_id: str, files: Mapping[str, str], cluster: Cluster | None = None
     ) -> Batches:
-        """A dataset's batches, each of which is opened when it is first used."""
+        """A dataset's batches as they were uploaded, each opened when it is first used."""
         return Batches(
             [
                 functools.partial(self.open, f"{dataset_id}/{file}", digest)
@@ -88,19 +107,27 @@ class ArrayStore:
             cluster,
         )
 
-    def open(self, name: str, digest: str, with_states: bool) -> Transitions:
-        """One batch. Unless `with_states`, its states are unchecked and must not be used."""
-        return open_batch(self.root / name, name, digest, with_states)
+    def open(self, name: str, digest: str | None, with_states: bool) -> Transitions:
+        """One batch. Unless `with_states`, its states are unchecked and must not be used.
+
+        A merged file has no `digest` but its seal. It can be made again, so it is always checked.
+        """
+        return open_batch(self.root / name, name, digest, with_states or digest is None)
+
+    def write_sealed(self, name: str, batch: Transitions) -> None:
+        """Write a merged file, which appears whole or not at all."""
+        write_bundle(self.root / name, batch_to_arrays(batch), sealed=True)
 
     def verify(self, dataset_id: str, files: Mapping[str, str]) -> None:
         """Raise `DamagedError` unless every file has its digest."""
-        for file, digest in files.items():
-            _require_intact(self.root / dataset_id / file, f"{dataset_id}/{file}", digest)
+        for file in damaged_files(self.root / dataset_id, files):
+            raise _damaged_error(self.root / dataset_id / file, f"{dataset_id}/{file}")
 
     def drop_partial_caches(self, dataset_id: str) -> None:
-        """Remove the cache files that a killed fit was writing."""
-        for path in (self.root / dataset_id).glob("*.cache.*.partial"):
-            path.unlink(missing_ok=True)
+        """Remove the cached and merged files that a killed fit was writing."""
+        for suffix in _DERIVED_SUFFIXES:
+            for path in (self.root / dataset_id).glob(f"*{suffix}.*.partial"):
+                path.unlink(missing_ok=True)
 
     def mark_for_deletion(self, dataset_id: str) -> None:
         """Allow `resolve_pending` to remove a dataset's files once the database has none."""
@@ -112,24 +139,28 @@ class ArrayStore:
 
         Returns the number of batch files that stay although they are not recorded.
         """
-        files = self._list_files(dataset_id)
+        files = self.list_files(dataset_id)
         unrecorded = {file for file in files if file.endswith(".batch") and file not in recorded}
         if _DELETION_MARKER in files and not recorded:
             discarded = unrecorded
         else:
             discarded = {file for file in unrecorded if file + _PENDING_SUFFIX in files}
         leftovers = [file for file in files if file.endswith((_PENDING_SUFFIX, ".partial"))]
+        if not recorded:
+            leftovers = [*(file for file in files if file.endswith(MERGED_SUFFIX)), *leftovers]
         # The markers go last, so that a crash in between leaves the work marked.
-        self._remove([f"{dataset_id}/{file}" for file in discarded])
-        self._remove([f"{dataset_id}/{file}" for file in leftovers])
+        self.remove([f"{dataset_id}/{file}" for file in discarded])
+        self.remove([f"{dataset_id}/{file}" for file in leftovers])
         if not recorded and unrecorded == discarded:
             shutil.rmtree(self.root / dataset_id, ignore_errors=True)
         return len(unrecorded - discarded)
 
     def contents(self) -> dict[str, set[str]]:
-        """The names of all files but caches, by dataset."""
+        """The names of all files but cached and merged ones, by dataset."""
         return {
-            folder.name: {path.name for path in folder.glob("*") if path.suffix != ".cache"}
+            folder.name: {
+                path.name for path in folder.glob("*") if path.suffix not in _DERIVED_SUFFIXES
+            }
             for folder in self.root.glob("ds_*/")
         }
 
@@ -139,32 +170,35 @@ class ArrayStore:
         A store that is `external` to the data folder is marked as in use. If the database is
         `shared` and not new, some server has made that mark already.
         """
-        if database_is_new and (any(self.contents().values()) or self._exists(_IN_USE_MARKER)):
+        if database_is_new and (any(self.contents().values()) or self.exists(_IN_USE_MARKER)):
             raise StoreError(
                 "The array store holds files but the database is missing or empty; restore it, or "
                 "choose another --data-dir or SPARSETD_ARRAY_URL."
             )
-        if shared and not database_is_new and not self._exists(_IN_USE_MARKER):
+        if shared and not database_is_new and not self.exists(_IN_USE_MARKER):
             raise StoreError(WRONG_ARRAYS_MESSAGE)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if external:
             self._touch(_IN_USE_MARKER)
 
-    def _list_files(self, dataset_id: str) -> set[str]:
-        return {path.name for path in (self.root / dataset_id).glob("*")}
+    def list_files(self, dataset_id: str) -> set[str]:
+        try:
+            return set(os.listdir(self.root / dataset_id))
+        except FileNotFoundError:
+            return set()
 
-    def _exists(self, name: str) -> bool:
+    def exists(self, name: str) -> bool:
         return (self.root / name).exists()
 
     def _touch(self, name: str) -> None:
         (self.root / name).touch()
 
-    def _remove(self, names: list[str]) -> None:
+    def remove(self, names: list[str]) -> None:
         for name in names:
             (self.root / name).unlink(missing_ok=True)
 
 
-def open_batch(path: Path, name: str, digest: str, with_states: bool) -> Transitions:
+def open_batch(path: Path, name: str, digest: str | None, with_states: bool) -> Transitions:
     """The batch in the local file `path`, which errors call `name`.
 
     Checking the digest means reading the states, so without them it is checked only to explain
@@ -173,13 +207,13 @@ def open_batch(path: Path, name: str, digest: str, with_states: bool) -> Transit
     if not with_states:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             return batch_from_arrays(read_bundle(path))
-    _require_intact(path, name, digest)
+    if not is_intact(path, digest):
+        raise _damaged_error(path, name)
     return batch_from_arrays(read_bundle(path))
 
 
-def _require_intact(path: Path, name: str, digest: str) -> None:
-    if not is_intact(path, digest):
-        raise DamagedError(
-            f"The file {name} among the arrays is {'damaged' if path.exists() else 'missing'}; "
-            "restore it from a backup, or delete the dataset and upload it again."
-        )
+def _damaged_error(path: Path, name: str) -> DamagedError:
+    return DamagedError(
+        f"The file {name} among the arrays is {'damaged' if path.exists() else 'missing'}; "
+        "restore it from a backup, or delete the dataset and upload it again."
+    )

@@ -8,7 +8,7 @@ import contextlib
 import math
 import os
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, NamedTuple
@@ -29,7 +29,7 @@ _MAX_VERIFIED_FILES = 50_000
 class _FileVersion(NamedTuple):
     """A file and its expected digest. Writing to the file or replacing it changes the version."""
 
-    path: Path
+    path: str
     digest: str | None
     inode: int
     size: int
@@ -81,7 +81,7 @@ def read_bundle(path: Path) -> dict[str, Array]:
     return arrays
 
 
-def is_intact(path: Path, digest: str | None) -> bool:
+def is_intact(path: Path | str, digest: str | None) -> bool:
     """Whether the file has this digest or, given None, the one that it is sealed with.
 
     A process reads each file through once, and again whenever it has been touched.
@@ -90,12 +90,18 @@ def is_intact(path: Path, digest: str | None) -> bool:
         version = _file_version(path, digest)
         if version in _verified_files:
             return True
-        if not _has_digest(path, digest):
+        if not _has_digest(Path(path), digest):
             return False
     except FileNotFoundError:
         return False
     _remember_verified(version)
     return True
+
+
+def damaged_files(folder: Path, digests: Mapping[str, str]) -> Iterator[str]:
+    """Those of a folder's files that are missing or lack their digest."""
+    # Making a `Path` for each would take longer than asking whether it has been touched.
+    return (name for name, digest in digests.items() if not is_intact(f"{folder}/{name}", digest))
 
 
 def copy_with_holes(source: IO[bytes], path: Path, skipped: Collection[str]) -> None:
@@ -159,10 +165,10 @@ def _has_digest(path: Path, digest: str | None) -> bool:
     return hasher.hexdigest().encode() == expected
 
 
-def _file_version(path: Path, digest: str | None) -> _FileVersion:
-    status = path.stat()
+def _file_version(path: Path | str, digest: str | None) -> _FileVersion:
+    status = os.stat(path)
     return _FileVersion(
-        path=path,
+        path=str(path),
         digest=digest,
         inode=status.st_ino,
         size=status.st_size,

@@ -14,6 +14,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Array
 from sparsetd.bases.basis import Basis
+from sparsetd.data.batches import row_counts
 from sparsetd.data.transitions import Transitions
 from sparsetd.estimation.preparation import Cache
 from sparsetd.statistics.columns import ColumnStatistics
@@ -22,7 +23,7 @@ from sparsetd.statistics.returns import ReturnStatistics
 from sparsetd.statistics.sufficient import SufficientStatistics, accumulate_statistics
 from sparsetd_storage.files.bundle import is_intact, read_bundle, write_bundle
 
-_VERSION = 4
+_VERSION = 5
 """Raise this whenever the meaning of a field of `SufficientStatistics` changes."""
 
 _MAX_FILES = 16
@@ -59,7 +60,7 @@ class FolderCache(Cache):
         """The statistics of `batches`, from the cached ones and a pass over the later batches."""
         path = self._folder / (f"summary-{key}.cache" if key else "summary.cache")
         cached = load_statistics(path)
-        if cached is not None and cached.n_batches > len(batches):
+        if cached is not None and cached.n > sum(row_counts(batches)):
             # This fit sees only the first batches, and must not displace the statistics of all.
             return accumulate_statistics(batches, None, progress)
         statistics = accumulate_statistics(batches, cached, progress)

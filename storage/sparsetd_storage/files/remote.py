@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsetd.data.transitions import Transitions
 from sparsetd_storage.errors import StoreError, is_disk_full
-from sparsetd_storage.files.arrays import ArrayStore, StoredBatch, open_batch
+from sparsetd_storage.files.arrays import MERGED_SUFFIX, ArrayStore, StoredBatch, open_batch
 from sparsetd_storage.files.batches import STATE_ARRAYS
 from sparsetd_storage.files.bundle import copy_with_holes
 from sparsetd_storage.files.cache import FolderCache
@@ -29,15 +29,15 @@ class RemoteStore(ArrayStore):
 
     def write(self, dataset_id: str, batch: Transitions) -> StoredBatch:
         stored = super().write(dataset_id, batch)
-        local_path = self.root / dataset_id / stored.file
-        try:
-            with self._connect() as (filesystem, prefix):
-                filesystem.put_file(str(local_path), f"{prefix}/{dataset_id}/{stored.file}")
-        finally:
-            local_path.unlink()
+        self._send(self.root / dataset_id / stored.file, f"{dataset_id}/{stored.file}")
         return stored
 
-    def open(self, name: str, digest: str, with_states: bool) -> Transitions:
+    def write_sealed(self, name: str, batch: Transitions) -> None:
+        with tempfile.TemporaryDirectory(prefix="sparsetd-") as folder:
+            ArrayStore(Path(folder)).write_sealed("batch", batch)
+            self._send(Path(folder, "batch"), name)
+
+    def open(self, name: str, digest: str | None, with_states: bool) -> Transitions:
         """Download a batch. The copy is unlinked at once, and its space freed with the batch."""
         with tempfile.TemporaryDirectory(prefix="sparsetd-") as folder:
             local_path = Path(folder, "batch")
@@ -58,15 +58,17 @@ class RemoteStore(ArrayStore):
         with self._connect() as (filesystem, prefix):
             for path in map(Path, filesystem.find(prefix)):
                 if path.parent.name.startswith("ds_"):
-                    contents.setdefault(path.parent.name, set()).add(path.name)
+                    names = contents.setdefault(path.parent.name, set())
+                    if path.suffix != MERGED_SUFFIX:
+                        names.add(path.name)
         return contents
 
-    def _list_files(self, dataset_id: str) -> set[str]:
+    def list_files(self, dataset_id: str) -> set[str]:
         with self._connect() as (filesystem, prefix):
             remote_files = {Path(path).name for path in filesystem.find(f"{prefix}/{dataset_id}")}
-        return remote_files | super()._list_files(dataset_id)
+        return remote_files | super().list_files(dataset_id)
 
-    def _exists(self, name: str) -> bool:
+    def exists(self, name: str) -> bool:
         with self._connect() as (filesystem, prefix):
             return bool(filesystem.exists(f"{prefix}/{name}"))
 
@@ -74,12 +76,20 @@ class RemoteStore(ArrayStore):
         with self._connect() as (filesystem, prefix):
             filesystem.pipe_file(f"{prefix}/{name}", b"")
 
-    def _remove(self, names: list[str]) -> None:
-        super()._remove(names)
+    def remove(self, names: list[str]) -> None:
+        super().remove(names)
         with self._connect() as (filesystem, prefix):
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
                     filesystem.rm_file(f"{prefix}/{name}")
+
+    def _send(self, local_path: Path, name: str) -> None:
+        """Move a local file into the store."""
+        try:
+            with self._connect() as (filesystem, prefix):
+                filesystem.put_file(str(local_path), f"{prefix}/{name}")
+        finally:
+            local_path.unlink()
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Any, str]]:

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sparsetd
+from sparsetd.data.batches import Batches, Span
 from sparsetd.readers.arrays import checked_transitions
 from sparsetd.statistics.sufficient import accumulate_statistics
 from sparsetd.systems.sparse import SparseSystem
@@ -121,8 +122,9 @@ def test_an_append_reads_only_the_new_batch():
     p = complete_episodes(300, 10)
     old = checked_transitions(**p.arrays(slice(200)))
     new = checked_transitions(**p.arrays(slice(200, None)), earlier=[old])
+    unreadable_then_new = Batches([None, lambda _: new], spans=[Span(1, 200), Span(1, new.n)])
     grown, whole = (
-        accumulate_statistics([None, new], known=accumulate_statistics([old])),
+        accumulate_statistics(unreadable_then_new, known=accumulate_statistics([old])),
         accumulate_statistics([old, new]),
     )
     np.testing.assert_array_equal(grown.moments.cross, whole.moments.cross)

@@ -1,9 +1,8 @@
 """What defines a kind of analysis, and what its task is given."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -48,9 +47,7 @@ class Subject:
 
     def fitted_data(self) -> Data:
         """The batches that the model was fitted to, checked for damage."""
-        files = dict(itertools.islice(self.dataset.files.items(), self.settings.get("n_batches")))
-        self.dataset.store.verify(self.dataset.id, files)
-        return replace(self.dataset, files=files).open()
+        return self.dataset.open_verified(self.settings.get("n_batches"))
 
     @classmethod
     def load(cls, store: Store, question: Question) -> Subject:

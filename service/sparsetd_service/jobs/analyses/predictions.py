@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from sparsetd import Diagnostic, InputError
+from sparsetd.data.batches import count_uploads
 from sparsetd.data.layout import Data
 from sparsetd.readers.formats import Format
 from sparsetd.readers.tables.scratch import Scratch
@@ -36,9 +37,7 @@ class Written:
 
 
 def score_dataset(subject: Subject, path: Path, progress: Progress) -> Written:
-    dataset = subject.dataset
-    dataset.store.verify(dataset.id, dataset.files)
-    return _write(subject, dataset.open(), path, progress)
+    return _write(subject, subject.dataset.open_verified(), path, progress)
 
 
 def score_table(subject: Subject, path: Path, table: UploadedTable, progress: Progress) -> Written:
@@ -70,4 +69,5 @@ def _write(subject: Subject, data: Data, path: Path, progress: Progress) -> Writ
     predictions = Predictions(subject.function, data, subject.parameters["rows"], progress)
     with path.open("wb") as file:
         write_predictions(predictions, file, subject.parameters["format"])
-    return Written(predictions.diagnostics(), predictions.has_whole_times, len(data.batches))
+    n_batches = count_uploads(data.batches)
+    return Written(predictions.diagnostics(), predictions.has_whole_times, n_batches)

@@ -8,7 +8,8 @@ from sparsetd_service.jobs.messages import Progress
 
 
 def run_backtest(subject: Subject, progress: Progress) -> Backtest:
-    options = FitOptions.parse(**subject.function.require_profile().options)
+    # The data is already cut to the fit's batches.
+    options = FitOptions.parse(**subject.function.require_profile().options | {"n_batches": None})
     cutoff = subject.parameters["cutoff"]
     return backtest(subject.fitted_data(), options, cutoff, subject.parameters["steps"], progress)
 
