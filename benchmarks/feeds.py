@@ -48,7 +48,7 @@ def log(rng, presence=1.0):
         leaves = rng.random(N_ROWS) < 0.02
         yield {
             "episode": customers[active],
-            "time": np.full(N_ROWS, FIRST_DAY + day),
+            "time": np.full(N_ROWS, FIRST_DAY + np.timedelta64(day, "D")),
             "usage": usage[active].round(3),
             "tickets": rng.poisson(1, N_ROWS),
             "reward": (5 + usage[active] + rng.normal(size=N_ROWS)).round(2),

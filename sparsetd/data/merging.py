@@ -17,19 +17,8 @@ from sparsetd.data.transitions import Decisions, LastSteps, Transitions, unless_
 from sparsetd.data.views import LazyMatrix, RowView
 
 
-def can_merge(batches: Sequence[Transitions]) -> bool:
-    """Whether one batch can say all that these do. It reads only their metadata."""
-    id_kinds = {
-        batch.episodes.ids.dtype.kind if len(batch.episodes.ids) else None
-        for batch in batches
-        if batch.n
-    }
-    forms = set(map(_form, batches))
-    return len(id_kinds) <= 1 and len(forms) == 1 and not _pools_held_back_endings(batches)
-
-
 def merge_batches(batches: Sequence[Transitions]) -> Transitions:
-    """The rows of consecutive batches that `can_merge`, as one batch."""
+    """The rows of consecutive batches that pass `mergeable.can_merge`, as one batch."""
     phi, phi_next = _merged_states(batches)
     decisions = [batch.decisions for batch in batches if batch.decisions]
     merged = Transitions(
@@ -42,7 +31,7 @@ def merge_batches(batches: Sequence[Transitions]) -> Transitions:
     )
     if batches[0].last_steps is None:
         return merged
-    return replace(merged, last_steps=_merged_last_steps(batches, merged))
+    return _with_shared_states(replace(merged, last_steps=_merged_last_steps(batches)))
 
 
 def with_distinct_ids(batch: Transitions) -> Transitions:
@@ -56,13 +45,6 @@ def with_distinct_ids(batch: Transitions) -> Transitions:
     latest = _last_occurrences(episodes.ids)
     episodes = replace(episodes, ends=episodes.ends[latest], ids=episodes.ids[latest])
     return replace(batch, episodes=episodes)
-
-
-def _form(batch: Transitions) -> tuple[bool, bool, bool]:
-    """What a batch lacks that no filling can stand for: actions, next states' masks, last steps."""
-    decisions = batch.decisions
-    next_unknown = decisions and decisions.allowed is not None and decisions.next_allowed is None
-    return decisions is None, bool(next_unknown), batch.last_steps is None
 
 
 def _merged_states(batches: Sequence[Transitions]) -> tuple[Matrix, Matrix]:
@@ -103,22 +85,16 @@ def _merged_decisions(parts: Sequence[Decisions]) -> Decisions:
     )
 
 
-def _merged_last_steps(batches: Sequence[Transitions], merged: Transitions) -> LastSteps:
+def _merged_last_steps(batches: Sequence[Transitions]) -> LastSteps:
     parts = [batch.last_steps for batch in batches if batch.last_steps]
     counts = [len(part.times) for part in parts]
-    kept = _latest_steps(parts)
+    kept = latest_steps(parts)
     ids = _joined(parts, "ids")
-    ids = ids[kept] if len(ids) else ids
-    states = _shifted([part.states for part in parts], _state_counts(batches))[kept]
-    # A batch may repeat a last step with a copy of its state. Readers find the step's episode by
-    # the transition that leads to that very row of the states.
-    picks, episodes = shared_ids(ids, merged.episodes.ids)
-    states[picks] = merged.phi_next.rows[merged.episodes.ends[episodes]]
     propensities = _merged_propensities([part.propensities for part in parts], counts)
     return LastSteps(
-        ids=ids,
+        ids=ids[kept] if len(ids) else ids,
         times=_joined(parts, "times")[kept],
-        states=states,
+        states=_shifted([part.states for part in parts], _state_counts(batches))[kept],
         latest=_shifted([part.latest for part in parts], _state_counts(batches))[kept],
         rewards=_joined(parts, "rewards")[kept],
         actions=_joined(parts, "actions")[kept],
@@ -128,7 +104,33 @@ def _merged_last_steps(batches: Sequence[Transitions], merged: Transitions) -> L
     )
 
 
-def _latest_steps(parts: Sequence[LastSteps]) -> Indices:
+def _with_shared_states(log: Transitions) -> Transitions:
+    """A merged log with each step's state stored once, though every batch that resumed it had it.
+
+    As in one upload, a transition then leads to the very row of the states that the next step has.
+    """
+    last = log.last_steps
+    assert last is not None
+    successors = log.episodes.successors()
+    goes_on = successors != np.arange(log.n)
+    next_rows = np.where(goes_on, log.phi.rows[successors], log.phi_next.rows)
+    picks, episodes = shared_ids(last.ids, log.episodes.ids)
+    last_rows = last.states.copy()
+    last_rows[picks] = next_rows[log.episodes.ends[episodes]]
+
+    is_used = np.zeros(len(log.phi.states), bool)
+    is_used[np.concatenate([log.phi.rows, next_rows, last_rows, last.latest])] = True
+    states = log.phi.states[is_used]
+    new_row = np.cumsum(is_used) - 1
+    return replace(
+        log,
+        phi=RowView(states, new_row[log.phi.rows]),
+        phi_next=RowView(states, new_row[next_rows]),
+        last_steps=replace(last, states=new_row[last_rows], latest=new_row[last.latest]),
+    )
+
+
+def latest_steps(parts: Sequence[LastSteps]) -> Indices:
     """The position among all last steps of each episode's latest, in the order of their ids."""
     ids = _joined(parts, "ids")
     if not len(ids):
@@ -137,31 +139,12 @@ def _latest_steps(parts: Sequence[LastSteps]) -> Indices:
     return latest[id_order(ids[latest])]
 
 
-def _pools_held_back_endings(batches: Sequence[Transitions]) -> bool:
-    """Whether endings still wait in partly observed periods, and several batches have such periods.
-
-    An append releases a batch's endings as the survivors of that same batch return.
-    """
-    parts = [batch.last_steps for batch in batches if batch.last_steps]
-    if not any((part.terminated & ~part.whole).any() for part in parts):
-        return False
-    latest = _latest_steps(parts)
-    held_back = latest[~_joined(parts, "whole")[latest]]
-    part_of_step = np.repeat(np.arange(len(parts)), [len(part.times) for part in parts])
-    has_endings = _joined(parts, "terminated")[held_back].any()
-    return bool(has_endings) and len(np.unique(part_of_step[held_back])) > 1
-
-
 def _merged_masks(masks: Sequence[Mask | None], counts: list[int]) -> Mask | None:
-    """A batch allows every action that it has no column for."""
     widths = [mask.shape[1] for mask in masks if mask is not None]
     if not widths:
         return None
-    blocks = [np.ones((n, max(widths)), bool) for n in counts]
-    for block, mask in zip(blocks, masks, strict=True):
-        if mask is not None:
-            block[:, : mask.shape[1]] = mask
-    return np.concatenate(blocks)
+    pairs = zip(masks, counts, strict=True)
+    return np.concatenate([np.ones((n, widths[0]), bool) if m is None else m for m, n in pairs])
 
 
 def _merged_propensities(parts: Sequence[Floats | None], counts: list[int]) -> Floats | None:

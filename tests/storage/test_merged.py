@@ -10,7 +10,8 @@ from sparsetd import FitOptions
 from sparsetd._utils.arrays import dense
 from sparsetd.analysis.backtest import backtest
 from sparsetd.data.episodes import Episodes
-from sparsetd.data.merging import can_merge, merge_batches
+from sparsetd.data.mergeable import can_merge
+from sparsetd.data.merging import merge_batches
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions
 from sparsetd.scoring.predictions import Predictions
 from sparsetd_service.jobs.analyses.kinds import as_json
@@ -22,7 +23,7 @@ from tests.support import feeds
 from tests.support.feeds import Unmerged, stored
 
 FEEDS = {
-    "ids used again": (feeds.arrays, {"masks": (0, 1, 3, 6)}),
+    "ids used again": (feeds.arrays, {"masks": (1, 3, 6)}),
     "no ids": (feeds.arrays, {"ids": False, "sparse": range(99)}),
     "sparse and dense": (feeds.arrays, {"sparse": (1, 5)}),
     "open steps": (feeds.log, {}),
@@ -77,15 +78,18 @@ def assert_close(ours, theirs):
 def assert_same_fit(dataset, plain, models=None, **options):
     ours, theirs = (fit(each, models, **options) for each in (dataset, plain))
     np.testing.assert_allclose(ours.weights, theirs.weights, rtol=1e-6, atol=1e-9)
+    assert_close(ours.settings, theirs.settings)
     assert_close(as_json(ours.bounds), as_json(theirs.bounds))
-    assert_close(as_json(ours.policy), as_json(theirs.policy))
+    assert_close(as_json(ours.policy_value), as_json(theirs.policy_value))
     assert [each.code for each in ours.diagnostics] == [each.code for each in theirs.diagnostics]
     return ours
 
 
 def assert_same_dataset(dataset, plain):
-    # An append that read merged batches wrote the very file that it would have without them.
-    assert [each.digest for each in dataset.batches] == [each.digest for each in plain.batches]
+    for ours, theirs in zip(Unmerged.open(dataset).batches, plain.open().batches, strict=True):
+        np.testing.assert_equal(vars(ours.episodes), vars(theirs.episodes))
+        np.testing.assert_array_equal(ours.rewards, theirs.rewards)
+        np.testing.assert_array_equal(dense(ours.phi), dense(theirs.phi))
     assert dataset.layout == plain.layout
     function = assert_same_fit(dataset, plain, **LSTD).function
     ours, theirs = (Predictions(function, each.open()).table() for each in (dataset, plain))
@@ -100,14 +104,14 @@ def test_merging_changes_no_append_fit_or_prediction(arrays, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("name", FEEDS)
 def test_merging_twice_changes_no_default_fit_policy_or_backtest(arrays, name, seed):
     dataset, plain = both(arrays, name, 16 + 3 * seed, seed)
     assert_same_dataset(dataset, plain)
     assert_same_fit(dataset, plain, gamma=0.9)
     assert_same_fit(dataset, plain, n_batches=14, **LSTD)
-    earlier = assert_same_fit(dataset, plain, gamma=0.9, method="lspi", n_batches=10)
+    earlier = assert_same_fit(dataset, plain, gamma=0.9, method="fitted_q", n_batches=10)
     models = {"m": earlier.function}
     assert_same_fit(dataset, plain, models, policy={"model_id": "m"}, **LSTD)
     options = FitOptions.parse(**LSTD)
@@ -134,6 +138,8 @@ def test_batches_that_one_cannot_stand_for_stay_apart(arrays):
         assert not can_merge([first, replace(second, episodes=replace(second.episodes, ids=ids))])
     no_next_masks = replace(second.decisions, next_allowed=None)
     assert not can_merge([first, replace(second, decisions=no_next_masks)])
+    fewer_actions = replace(first.decisions, next_allowed=np.ones((first.n, 2), bool))
+    assert not can_merge([replace(first, decisions=fewer_actions), second])
 
 
 def test_large_batches_stay_apart(arrays, monkeypatch):

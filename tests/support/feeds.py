@@ -16,7 +16,6 @@ from sparsetd_storage.files.arrays import BatchRecord
 from tests.support.server import npz_bytes
 
 SETTINGS = Settings()
-_FIRST_MONTH = np.datetime64("2024-02")
 
 
 class Unmerged(DatasetFiles):
@@ -61,13 +60,13 @@ def arrays(rng, n_batches, ids=True, sparse=(), masks=()):
             phi[row] = states[slot]
             phi_next[row] = states[slot] = 0.5 * states[slot] + rng.normal(size=4)
             terminated[row] = rng.random() < 0.3 and not (ids and slot in slots[row + 1 :])
-        actions = rng.integers(2 if index < 2 else 3, size=len(slots))
+        actions = rng.integers(2 if index < 1 else 3, size=len(slots))
         convert = sp.csr_array if index in sparse else np.asarray
         columns = {"phi": convert(phi), "phi_next": convert(phi_next), "terminated": terminated}
         columns |= {"rewards": phi[:, 0] * actions + rng.normal(size=len(slots))}
         columns |= {"actions": actions} | ({"episode": slots} if ids else {})
         if index in masks:
-            labels = np.arange(2 if index < 2 else 3)
+            labels = np.arange(2 if index < 1 else 3)
             allowed = (rng.random((len(slots), len(labels))) < 0.8) | (labels == actions[:, None])
             columns |= {"action_labels": labels, "allowed_actions": allowed}
             columns |= {"next_allowed_actions": np.ones_like(allowed)}
@@ -95,24 +94,23 @@ def log(rng, n_batches, until=None, **query):
             for i in range(n):
                 usage[customer] = 0.7 * usage[customer] + rng.normal()
                 action = rng.integers(2)
-                month = _FIRST_MONTH + index - (n - 1 - i)
-                day = str(month + np.timedelta64(0, "D"))
+                day = _date(month=index - (n - 1 - i), day=0)
                 row = {"episode": f"c{customer}", "time": day if until else n_rows[customer]}
                 row |= {"usage": usage[customer], "action": "ab"[action], "propensity": 0.5}
                 row |= {"reward": usage[customer] * action + rng.normal()}
                 row |= {"terminated": leaves and i == n - 1}
                 if until == "column":
-                    row["seen"] = str(_FIRST_MONTH + index + np.timedelta64(seen_days, "D"))
+                    row["seen"] = _date(index, seen_days)
                 rows.append(row)
                 n_rows[customer] += 1
             if leaves:
                 del usage[customer]
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         if until:
-            end = (
-                "seen"
-                if until == "column"
-                else str(_FIRST_MONTH + index + 1 - np.timedelta64(1, "D"))
-            )
+            end = "seen" if until == "column" else _date(index + 1, day=-1)
             query |= {"period": "month", "until": end}
         yield columns, dict(query)
+
+
+def _date(month, day):
+    return str(np.datetime64("2024-02") + np.timedelta64(month, "M") + np.timedelta64(day, "D"))

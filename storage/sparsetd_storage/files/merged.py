@@ -13,7 +13,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sparsetd.data.batches import Batches, Cluster, Source, Span, already_open
-from sparsetd.data.merging import can_merge, merge_batches
+from sparsetd.data.mergeable import can_merge
+from sparsetd.data.merging import merge_batches
 from sparsetd.data.transitions import Transitions
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.arrays import MERGED_SUFFIX, ArrayStore, BatchRecord
