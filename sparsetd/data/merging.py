@@ -40,7 +40,7 @@ def with_distinct_ids(batch: Transitions) -> Transitions:
     Outside a log, a later batch may use an id again, and so a merged batch may have it twice.
     """
     episodes = batch.episodes
-    if not len(episodes.ids):
+    if (episodes.ids[1:] > episodes.ids[:-1]).all():
         return batch
     latest = _last_occurrences(episodes.ids)
     episodes = replace(episodes, ends=episodes.ends[latest], ids=episodes.ids[latest])

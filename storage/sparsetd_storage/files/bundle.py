@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 import xxhash
@@ -26,15 +26,8 @@ _READ_BYTES = 1 << 18
 _MAX_VERIFIED_FILES = 50_000
 
 
-class _FileVersion(NamedTuple):
-    """A file and its expected digest. Writing to the file or replacing it changes the version."""
-
-    path: str
-    digest: str | None
-    inode: int
-    size: int
-    changed_at_ns: int
-
+type _FileVersion = tuple[str, str | None, int, int, int]
+"""A file's path, expected digest, inode, size and time of change. Any write gives a new version."""
 
 _verified_files: set[_FileVersion] = set()
 
@@ -42,7 +35,8 @@ _verified_files: set[_FileVersion] = set()
 def write_bundle(path: Path, arrays: Mapping[str, Array], sealed: bool = False) -> str:
     """Write, fsync, then rename, so that `path` is whole or absent. Returns the file's digest.
 
-    A `sealed` file ends with that digest, for want of a database row to hold it.
+    A `sealed` file ends with that digest, for want of a database row to hold it. Such a file can be
+    made again, and its seal shows if a power cut has torn it, so it is spared the fsync.
     """
     hasher = xxhash.xxh3_128()
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
@@ -59,8 +53,9 @@ def write_bundle(path: Path, arrays: Mapping[str, Array], sealed: bool = False) 
             digest = hasher.hexdigest()
             if sealed:
                 file.write(digest.encode())
-            file.flush()
-            os.fsync(file.fileno())
+            else:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -101,7 +96,8 @@ def is_intact(path: Path | str, digest: str | None) -> bool:
 def damaged_files(folder: Path, digests: Mapping[str, str]) -> Iterator[str]:
     """Those of a folder's files that are missing or lack their digest."""
     # Making a `Path` for each would take longer than asking whether it has been touched.
-    return (name for name, digest in digests.items() if not is_intact(f"{folder}/{name}", digest))
+    prefix = f"{folder}/"
+    return (name for name, digest in digests.items() if not is_intact(prefix + name, digest))
 
 
 def copy_with_holes(source: IO[bytes], path: Path, skipped: Collection[str]) -> None:
@@ -167,13 +163,7 @@ def _has_digest(path: Path, digest: str | None) -> bool:
 
 def _file_version(path: Path | str, digest: str | None) -> _FileVersion:
     status = os.stat(path)
-    return _FileVersion(
-        path=str(path),
-        digest=digest,
-        inode=status.st_ino,
-        size=status.st_size,
-        changed_at_ns=status.st_ctime_ns,
-    )
+    return str(path), digest, status.st_ino, status.st_size, status.st_ctime_ns
 
 
 def _remember_verified(version: _FileVersion) -> None:

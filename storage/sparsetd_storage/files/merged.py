@@ -20,7 +20,7 @@ from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.arrays import MERGED_SUFFIX, ArrayStore, BatchRecord
 from sparsetd_storage.files.batches import batch_to_arrays
 
-_NAME = re.compile(rf"(\d+)-(\d+)-.*\{MERGED_SUFFIX}")
+_NAME = re.compile(r"(\d+)-(\d+)-")
 _VERSION = 1
 """Raise this whenever `merge_batches` or `can_merge` comes to give other results."""
 
@@ -153,7 +153,7 @@ class _Run:
 
     def _files_within(self) -> Iterator[str]:
         for file in self.store.list_files(self.dataset_id):
-            match = _NAME.fullmatch(file)
+            match = file.endswith(MERGED_SUFFIX) and _NAME.match(file)
             if match and self.start <= int(match[1]) and int(match[2]) <= self._stop:
                 yield file
 
