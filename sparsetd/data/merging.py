@@ -168,7 +168,8 @@ def _joined(parts: Sequence[Any], field: str) -> Array:
 def _shifted(positions: Sequence[Indices], counts: list[int]) -> Indices:
     """Positions within parts of `counts` items each, as positions among the items of all."""
     offsets = np.cumsum([0, *counts[:-1]])
-    return np.concatenate(positions) + np.repeat(offsets, [len(each) for each in positions])
+    shifts = np.repeat(offsets, [len(each) for each in positions])
+    return np.asarray(np.concatenate(positions) + shifts)
 
 
 def _last_occurrences(values: Array) -> Indices:
