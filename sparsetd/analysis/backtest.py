@@ -18,6 +18,7 @@ from sparsetd.analysis.window import Window, choose_window
 from sparsetd.data.cutting import cut
 from sparsetd.data.layout import Data
 from sparsetd.data.panel import Panel, log_reading
+from sparsetd.data.settling import settled
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.errors import Diagnostic, FitError, InputError, quoted
 from sparsetd.estimation.problem import count_batches
@@ -83,7 +84,7 @@ def backtest(
             reason="What followed shows only the logged policy, so a backtest is for its values, "
             "by elastic_net_td, lasso_td or lstd."
         )
-    data = Data(data.batches[: count_batches(options, len(data.batches))], data.layout)
+    data = settled(Data(data.batches[: count_batches(options, len(data.batches))], data.layout))
     if not (log_reading(data) or Trajectories.of(data.batches).are_linked):
         return Backtest(
             reason="The rows do not follow one another in episodes, so nothing says what came next."

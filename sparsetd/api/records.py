@@ -9,6 +9,7 @@ from typing import Any
 
 from sparsetd.data.diagnostics import diagnose_counts, diagnose_layout
 from sparsetd.data.layout import Data
+from sparsetd.data.settling import settled
 from sparsetd.result.model import Feature, Model
 
 Json = dict[str, Any]
@@ -41,6 +42,7 @@ def dataset_record(data: Data) -> Json:
 
     `findings` are those diagnostics that do not follow from the counts.
     """
+    data = settled(data)
     reading = data.layout.reading
     n_transitions = sum(batch.n for batch in data.batches)
     n_terminated = sum(int(batch.terminated.sum()) for batch in data.batches)

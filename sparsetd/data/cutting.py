@@ -37,8 +37,8 @@ def cut(panel: Panel, n_steps: Indices, times: Array) -> Data:
             phi_next=_take(batch.phi_next, rows),
             rewards=batch.rewards[rows],
             terminated=batch.terminated[rows],
-            episodes=_kept_episodes(batch.episodes, rows, n_kept_before, panel.ids),
-            decisions=batch.decisions and _kept_decisions(batch.decisions, rows),
+            episodes=kept_episodes(batch.episodes, rows, n_kept_before, panel.ids),
+            decisions=batch.decisions and kept_decisions(batch.decisions, rows),
         )
         if reading:
             last_steps = _newly_last(batch, is_kept, n_steps, times, panel.ids, reading)
@@ -75,7 +75,7 @@ def _take(matrix: Matrix, rows: Indices) -> Matrix:
     return matrix[rows]
 
 
-def _kept_episodes(
+def kept_episodes(
     episodes: Episodes, rows: Indices, n_kept_before: Indices, ids: Array
 ) -> Episodes:
     old_number = episodes.number[rows]
@@ -92,7 +92,7 @@ def _kept_episodes(
     )
 
 
-def _kept_decisions(decisions: Decisions, rows: Indices) -> Decisions:
+def kept_decisions(decisions: Decisions, rows: Indices) -> Decisions:
     arrays = {field.name: getattr(decisions, field.name) for field in fields(decisions)}
     return Decisions(**{name: each[rows] for name, each in arrays.items() if each is not None})
 
@@ -104,7 +104,7 @@ def _newly_last(
     number = batch.episodes.number
     rows = np.flatnonzero(~is_kept & (batch.episodes.step == n_steps[number] - 1))
     blanks = np.full(len(rows), np.nan)
-    decisions = batch.decisions and _kept_decisions(batch.decisions, rows)
+    decisions = batch.decisions and kept_decisions(batch.decisions, rows)
     return LastSteps(
         ids=ids[number[rows]],
         times=times[number[rows]],

@@ -5,6 +5,11 @@ from collections.abc import Iterator, Sequence
 from sparsetd.data.layout import Column, Layout, Reading
 from sparsetd.errors import Diagnostic, listing, quoted
 
+NO_TRANSITIONS = (
+    "The log gives no transition yet: no episode has two steps. Add the next batch; or check that "
+    "the episode column names whose row it is, and that the period is not too long."
+)
+
 _MAX_LEAKS_REPORTED = 10
 _WHAT_LEAKS = {
     "length": "how long it lasts",
@@ -94,6 +99,14 @@ def _diagnose_reading(reading: Reading) -> Iterator[Diagnostic]:
             "This is read as a table of transitions, so columns with no next value are left out: "
             f"{listing(unpaired)}. Give each a column next_NAME to use it. If the table is a log, "
             "list its measurements under features.",
+        )
+    if reading.lacks_transitions:
+        yield Diagnostic("no_transitions", NO_TRANSITIONS)
+    for role in reading.unmatched:
+        yield Diagnostic(
+            "unmatched_value",
+            f"No row so far has the value that {role}={str(reading.options.get(role))[:80]} looks "
+            "for. Check its spelling, unless a later batch will bring it.",
         )
     if reading.rows.alone:
         yield Diagnostic(

@@ -57,7 +57,7 @@ class Column(Record):
 
 
 class Rows(Record):
-    """What became of the rows of the uploaded tables. The other counts add up to `total`."""
+    """What became of the uploaded rows. All counts but `repeated` add up to `total`."""
 
     total: int = 0
     used: int = Field(0, description="The state that a step starts from.")
@@ -66,9 +66,30 @@ class Rows(Record):
     alone: int = Field(0, description="An episode of one step that gives no transition.")
     after_until: int = Field(0, description="Left out by `until`.")
     incomplete: int = Field(0, description="Left out by `drop_incomplete`.")
+    repeated: int = Field(0, description="Rows of the last upload that the dataset had already.")
 
     def __add__(self, other: Rows) -> Rows:
         return Rows(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Withdrawn(Record):
+    """What a log's batches hold that later ones took back; see `ledger`."""
+
+    n_transitions: int = 0
+    n_terminated: int = 0
+    n_episodes: int = 0
+
+    def __add__(self, other: Withdrawn) -> Withdrawn:
+        return Withdrawn(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Grain(Record):
+    """How finely a log's times are written, which shows how long a time such as `until` lasts."""
+
+    has_fractions: bool = False
+    has_times_of_day: bool = False
+    splits_periods: bool = False
+    """Whether some row is not at the start of its period."""
 
 
 class Spell(Record):
@@ -98,7 +119,7 @@ class Reading(Record):
     units: dict[str, str] = {}
     """The currency or per cent sign of each column that had one, by its case-folded name."""
     partial_period: bool = False
-    """Whether `until` cut into a period that had rows."""
+    """Whether `until` cut into a period that had rows, in a dataset that keeps no ledger."""
     gaps: tuple[float, float] | None = None
     """The shortest and the longest time between two steps of an evenly spaced log."""
     last_time: float | None = None
@@ -116,6 +137,15 @@ class Reading(Record):
     """With a period, when the rows of all batches happened. Release 0.2.0 stored none."""
     text_ids: bool = False
     """Whether the episodes' ids had the type of text, as in a data frame, even if numerals."""
+    withdrawn: Withdrawn = Withdrawn()
+    grain: Grain | None = None
+    """With a period, that of the rows of all batches."""
+    blank_columns: list[str] = []
+    """The features that have had no value yet, so that a later batch settles their kind."""
+    unmatched: list[Role] = []
+    """The roles that look for a value, as `status:2` does, which no row has had yet."""
+    lacks_transitions: bool = False
+    """Whether the log has no transition so far, open steps aside."""
 
     @property
     def arriving(self) -> bool:
@@ -144,5 +174,5 @@ class Data:
     """Transitions, with what their columns mean."""
 
     batches: Sequence[Transitions]
-    """Empty where the layout only says how to read a table of other episodes."""
+    """Empty where the layout only says how to read other episodes, or an upload adds nothing."""
     layout: Layout

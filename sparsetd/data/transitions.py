@@ -18,6 +18,7 @@ from sparsetd._utils.arrays import (
     times,
 )
 from sparsetd.data.episodes import Episodes
+from sparsetd.data.ledger import Ledger
 
 _MAX_SAMPLED_BATCHES = 8
 """A sample comes from so many evenly spaced batches, so that a long dataset is not all opened."""
@@ -126,6 +127,8 @@ class Transitions(TdRows):
     episodes: Episodes
     decisions: Decisions | None = None
     last_steps: LastSteps | None = None
+    ledger: Ledger | None = None
+    """Batches that have one must go through `settling` before their transitions are used."""
 
     def allows(self, rows: Indices, codes: Indices, of_next: bool = False) -> Mask:
         """Whether the state, or the next state, of each of `rows` allows each action in `codes`."""

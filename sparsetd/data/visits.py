@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Mask, dense, row_slices
 from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.views import RowView
@@ -47,17 +47,30 @@ def with_missing(columns: list[Column], batch: Transitions) -> list[Column]:
 
     A column's blanks are counted in the rows' states or, if those have none, in the next states.
     """
-    in_states = _count_blanks(departures(batch), batch.k)
+    in_states = count_blanks(departures(batch), batch.k)
     next_states = arrivals(batch, excluded_rows=unseen_successors(batch))
-    in_next_states = _count_blanks(next_states, batch.k)
-    counts = np.where(in_states > 0, in_states, in_next_states).tolist()
+    in_next_states = count_blanks(next_states, batch.k)
+    return with_more_missing(columns, np.where(in_states > 0, in_states, in_next_states))
+
+
+def blanks_of_steps(batch: Transitions, is_counted: Mask) -> Indices:
+    """For each column of a log, the blanks in the rows' states and in the counted last steps."""
+    assert batch.last_steps is not None
+    rows = np.append(batch.phi.rows, batch.last_steps.states[is_counted])
+    blocks = (batch.phi.states[rows[block]] for block in row_slices(len(rows), batch.k))
+    return count_blanks(blocks, batch.k)
+
+
+def with_more_missing(columns: list[Column], counts: Indices) -> list[Column]:
+    """The columns with `counts` added to their `n_missing`."""
     return [
         column.model_copy(update={"n_missing": column.n_missing + count})
-        for column, count in zip(columns, counts, strict=True)
+        for column, count in zip(columns, counts.tolist(), strict=True)
     ]
 
 
-def _count_blanks(blocks: Iterator[Floats], k: int) -> Indices:
+def count_blanks(blocks: Iterator[Floats], k: int) -> Indices:
+    """The NaNs in each of the `k` columns of some blocks of states."""
     counts = np.zeros(k, int)
     for states in blocks:
         if np.isnan(states.min(initial=0)):  # A quick test for any NaN.

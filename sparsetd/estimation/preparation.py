@@ -21,14 +21,17 @@ from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
 from sparsetd.data.batches import replace_batches, select_batches, shapes
+from sparsetd.data.diagnostics import NO_TRANSITIONS
 from sparsetd.data.episodes import equal_rows
 from sparsetd.data.imputation import Imputed, blank_successors, impute
 from sparsetd.data.layout import Column, Data, Layout
 from sparsetd.data.open_steps import open_steps_of_log
 from sparsetd.data.renumbering import numbers_by_id, renumbered
+from sparsetd.data.settling import n_withdrawals, settled_batches
 from sparsetd.data.transitions import Transitions
 from sparsetd.dictionary.candidates import Question
 from sparsetd.dictionary.growing import grow_basis
+from sparsetd.errors import InputError
 from sparsetd.estimation.problem import Problem, count_batches, used_columns
 from sparsetd.estimation.requirements import require_actions
 from sparsetd.options.fit import FitOptions
@@ -110,6 +113,8 @@ def prepare(
     layout = data.layout
     batches = _first_batches(data.batches, options)
     options = options.model_copy(update={"n_batches": len(batches)})
+    n_withdrawn = n_withdrawals(batches)
+    batches = settled_batches(batches)
     if _stores_features(layout, options):
         features = _stored_features(batches, layout, options)
     else:
@@ -117,7 +122,7 @@ def prepare(
     if options.basis is None and not options.follows_log and _is_a_table(features.basis):
         tabular = {"basis": BasisOptions(kind="one_hot"), "history": False}
         features = _build_features(batches, layout, options.model_copy(update=tabular), cache)
-    statistics = _sufficient_statistics(features, cache, progress)
+    statistics = _sufficient_statistics(features, n_withdrawn, cache, progress)
     return Problem(
         batches=features.batches,
         statistics=statistics,
@@ -205,6 +210,8 @@ def _build_features(
     fits_actions = bool(layout.actions and (options.policy or options.iterates_values))
     open_batch = open_steps_of_log(batches, layout.reading, with_action=fits_actions)
     batches = _without_empty_batches(batches)
+    if not batches:
+        raise InputError(NO_TRANSITIONS)
     n_open_steps = 0
     if open_batch:
         batches = replace_batches(batches, {len(batches): open_batch})
@@ -332,7 +339,7 @@ def question_of(options: FitOptions, layout: Layout) -> Question:
 
 
 def _sufficient_statistics(
-    features: _Features, cache: Cache, progress: Callable[[float], None]
+    features: _Features, n_withdrawn: int, cache: Cache, progress: Callable[[float], None]
 ) -> SufficientStatistics:
     batches = features.batches
     # Imputed next states depend on later batches too, so only the batches before them are cached.
@@ -340,5 +347,7 @@ def _sufficient_statistics(
     key = features.basis.fingerprint if features.basis else ""
     if features.numbering is not None:  # The groups depend on it.
         key += xxhash.xxh3_64_hexdigest(features.numbering.tobytes())
+    if n_withdrawn:  # Earlier batches no longer hold what they did.
+        key += xxhash.xxh3_64_hexdigest(str(n_withdrawn).encode())
     cached = cache.statistics(key, batches[:n_cacheable], progress) if n_cacheable else None
     return accumulate_statistics(batches, cached)

@@ -14,6 +14,7 @@ from sparsetd.data.imputation import blank_successors
 from sparsetd.data.layout import Data, Reading
 from sparsetd.data.open_steps import episodes_of_last_steps
 from sparsetd.data.renumbering import renumbered
+from sparsetd.data.settling import settled
 from sparsetd.data.transitions import Decisions, Transitions
 from sparsetd.data.views import Patched, RowView
 from sparsetd.readers.tables.options import TableOptions
@@ -66,6 +67,7 @@ class Roster:
 
     @classmethod
     def of(cls, data: Data) -> Roster:
+        data = settled(data)
         reading = data.layout.reading
         metadata = [batch_metadata(data.batches, index) for index in range(len(data.batches))]
         if reading and reading.kind == "log":

@@ -25,10 +25,12 @@ STORED_NAMES = {
     "layout.reading": (
         "kind options roles rows dated zoned decimal date_order units partial_period gaps "
         "last_time n_filled n_open_steps n_open_episodes lost_last_steps continuous_action spells "
-        "text_ids"
+        "text_ids withdrawn grain blank_columns unmatched lacks_transitions"
     ),
     "layout.reading.spells": "start end n_events n_follow_ups",
-    "layout.reading.rows": "total used successor_only empty alone after_until incomplete",
+    "layout.reading.rows": "total used successor_only empty alone after_until incomplete repeated",
+    "layout.reading.withdrawn": "n_transitions n_terminated n_episodes",
+    "layout.reading.grain": "has_fractions has_times_of_day splits_periods",
     "basis": "inputs expansion names",
     "basis.inputs": "names used",
     "basis.inputs.used": (

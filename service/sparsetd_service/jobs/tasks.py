@@ -65,7 +65,8 @@ class DatasetFiles:
 class StoredUpload:
     """An upload that has become a batch file, for the database to record."""
 
-    batch: StoredBatch
+    batch: StoredBatch | None
+    """None if the upload adds nothing to its dataset."""
     layout: Layout
     """The layout of the dataset with this batch."""
     name: str | None
@@ -94,6 +95,8 @@ def store_upload(
     else:
         scratch = Scratch(body.parent, settings.max_upload_size)
         data = read_file(body, file_format, TableOptions(**options), earlier, scratch)
+    if not data.batches:
+        return StoredUpload(batch=None, layout=data.layout, name=name)
     batch = data.batches[0]
     _require_feature_limit("The upload has", batch.k, settings.max_features)
     return StoredUpload(batch=dataset.store.write(dataset.id, batch), layout=data.layout, name=name)

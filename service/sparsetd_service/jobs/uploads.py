@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +115,10 @@ class Uploads:
                 self._settings,
                 after_death=lambda: store.resolve_pending(dataset_id),
             )
+            if stored.batch is None:
+                assert before is not None
+                store.datasets.keep(dataset_id, upload.key)
+                return replace(before, layout=stored.layout)
             if before:
                 after = store.datasets.append(before, stored.layout, stored.batch, upload.key)
             else:

@@ -1,4 +1,7 @@
-"""A log that carries on from earlier batches: their last steps become its first."""
+"""A log as the next batch of a dataset without a ledger: the last stored steps become its first.
+
+Such are the datasets of release 0.2.0, and those whose episodes have no ids.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,11 +11,17 @@ import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, row_slices
 from sparsetd.data.batches import batch_metadata
+from sparsetd.data.open_steps import count_open_steps
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.transitions import LastSteps, Transitions
 from sparsetd.errors import InputError
+from sparsetd.readers.tables.conversion import Conversion, Counts
+from sparsetd.readers.tables.extents import extents_of_rows
 from sparsetd.readers.tables.periods import Period
+from sparsetd.readers.tables.replay import History
 from sparsetd.readers.tables.scratch import Scratch
+from sparsetd.readers.tables.stages import Stages
+from sparsetd.readers.tables.step_pairs import count_rows, pair_steps
 from sparsetd.readers.tables.steps import Log, Steps
 from sparsetd.readers.tables.times import describe_time
 
@@ -26,22 +35,70 @@ class _Resumed:
     """Two rows for each episode: its last step's state, and then the state to carry forward."""
 
 
-def continue_log(
+def appended_transitions(
+    log: Log, by_default: Mask, stages: Stages, is_resumable: bool
+) -> Conversion:
+    """Convert a log. `by_default` marks the episodes that the option `ending` terminates."""
+    period = stages.period
+    previous = stages.previous
+    arriving = stages.options.arriving
+    earlier = stages.earlier.batches if stages.earlier else ()
+    if previous and previous.partial_period:
+        raise InputError(
+            "The dataset's until fell inside a period, whose rows were left out, so it cannot be "
+            "continued. Upload it again."
+        )
+    states = stages.scan.states
+    if is_resumable:
+        resume_all = period is not None and stages.until_kind in ("time", "end", "unstated")
+        log, states, by_default = _continue_log(
+            log, by_default, states, earlier, period, resume_all, stages.scratch
+        )
+    if period:
+        n_steps = sum(batch_metadata(earlier, index).n for index in range(len(earlier)))
+        news = log.steps[log.steps.n_rows > 0]
+        extents, timing = stages.periods(log, news, by_default, 0, n_other_steps=n_steps)
+        is_observed = news.time <= extents.until[news.episode]
+        is_kept = History.of(news, extents, period).is_kept
+        timing = replace(
+            timing, partial_period=is_resumable and (is_observed & ~is_kept).any().item()
+        )
+    else:
+        extents = extents_of_rows(np.bincount(log.steps.episode), log.terminated | by_default)
+        timing = stages.timing_of_rows(log)
+    first_step = np.zeros(log.n_episodes, int)
+    log, states = stages.steps(log, states, extents, first_step, has_lead_in=first_step > 0)
+    stages.require_steps(log)
+    batch, used_steps = pair_steps(log, states, stages.roles, arriving, earlier, is_resumable)
+
+    counts = Counts.of(previous)
+    n_filled = np.count_nonzero((log.steps.n_rows == 0) & ~log.steps.is_first)
+    keeps_open_steps = not (arriving or (previous and previous.lost_last_steps))
+    counts = Counts(
+        counts.rows + count_rows(log.steps, used_steps, stages.scan),
+        counts.n_filled + int(n_filled),
+        *(count_open_steps(earlier, batch) if keeps_open_steps else (0, 0)),
+    )
+    return Conversion(batch, counts, timing)
+
+
+def _continue_log(
     log: Log,
+    by_default: Mask,
     states: Floats,
     earlier: Sequence[Transitions],
     period: Period | None,
     resume_all: bool,
     scratch: Scratch,
-) -> tuple[Log, Floats]:
-    """The log and its states, with each returning episode's last earlier step put before it.
+) -> tuple[Log, Floats, Mask]:
+    """The log, its states and `by_default`, with each returning episode's last step put first.
 
     With `resume_all`, as under one `until` for all, an open episode goes on even if it has no row.
     """
     ids = log.ids if log.has_ids else np.array([""])
     resumed = _find_resumed(earlier, ids, resume_all, has_periods=period is not None)
     if resumed is None:
-        return log, states
+        return log, states, by_default
 
     # The episodes of both are numbered afresh, by their ids.
     all_ids = np.union1d(ids, resumed.last_steps.ids)
@@ -72,7 +129,7 @@ def continue_log(
         until=until,
     )
     _require_continuity(log, was_terminated, period)
-    return log, _append_states(states, resumed.states, scratch)
+    return log, _append_states(states, resumed.states, scratch), renumbered(by_default, False)
 
 
 def _find_resumed(
@@ -177,5 +234,6 @@ def _require_continuity(log: Log, was_terminated: Mask, period: Period | None) -
         )
     raise InputError(
         f"Row {steps.row_number[i + 1]}: {log.describe_episode(episode)} {cause}. Give a new "
-        "episode an id of its own, or send the whole log as a new dataset."
+        "episode an id of its own, or send the whole log as a new dataset. A dataset that release "
+        "0.2.0 began keeps no record of its rows, so it cannot recognise those that it has already."
     )

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask
+from sparsetd.data.layout import Grain
 from sparsetd.errors import InputError
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.steps import Log, Steps
 from sparsetd.readers.tables.times import describe_time
 from sparsetd.readers.tables.until import UntilKind, inclusive_end
 
@@ -41,8 +42,19 @@ def censoring_at_stops(log: Log) -> Censoring:
     return Censoring(np.where(is_stated, log.until, np.inf), log.until, is_administrative=False)
 
 
+def grain_of(log: Log, rows: Steps, period: Period, earlier: Grain | None) -> Grain:
+    """How finely the times are written in some `rows` of a log, and in `earlier` batches."""
+    earlier = earlier or Grain()
+    origins = period.origins(log.steps)[rows.episode]
+    return Grain(
+        has_fractions=earlier.has_fractions or bool((rows.time % 1).any()),
+        has_times_of_day=earlier.has_times_of_day or (log.dated and bool((rows.time % DAY).any())),
+        splits_periods=earlier.splits_periods or not period.is_start(rows.time, origins).all(),
+    )
+
+
 def censoring_times(
-    log: Log, kind: UntilKind, period: Period, last_time: float, arriving: bool
+    log: Log, kind: UntilKind, period: Period, last_time: float, grain: Grain, arriving: bool
 ) -> Censoring:
     """The censoring that `until` implies. `last_time` is the latest time of any row.
 
@@ -60,10 +72,9 @@ def censoring_times(
     until = np.where(np.isnan(stated), np.inf, stated)
     is_known = np.isfinite(until)
     origins = period.origins(steps)
-    if not _is_exact_moment(log, kind, period):
-        whole_numbers = bool((steps.time % 1 == 0).all())
-        until[is_known] = inclusive_end(until[is_known], log.dated, whole_numbers)
-    if period.is_start(steps.time, origins[steps.episode]).all():
+    if not _is_exact_moment(log, kind, period, grain):
+        until[is_known] = inclusive_end(until[is_known], log.dated, not grain.has_fractions)
+    if not grain.splits_periods:
         # Rows such as 2024-03 each stand for a whole period, and so does an end written like them.
         is_period_start = period.is_start(np.nan_to_num(stated), origins)
         names_period = is_known & (stated <= last_time) & is_period_start
@@ -71,11 +82,11 @@ def censoring_times(
     return Censoring(until=until, stated=stated, is_administrative=kind in ("time", "end"))
 
 
-def _is_exact_moment(log: Log, kind: UntilKind, period: Period) -> bool:
+def _is_exact_moment(log: Log, kind: UntilKind, period: Period, grain: Grain) -> bool:
     """Whether an end that falls on a midnight is that moment, and not the whole day."""
     if log.zoned_times is not None and not period.whole_days:
         return True
-    return kind == "end" and log.dated and bool((log.steps.time % DAY).any())
+    return kind == "end" and grain.has_times_of_day
 
 
 def _require_stated(

@@ -1,8 +1,9 @@
 """What converting one table gives: its transitions, and the facts that the dataset records."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from sparsetd.data.layout import Rows, Spell
+from sparsetd._utils.arrays import Indices
+from sparsetd.data.layout import Grain, Reading, Rows, Spell, Withdrawn
 from sparsetd.data.transitions import Transitions
 
 
@@ -18,17 +19,50 @@ class Timing:
     """With a period, the latest time of any row, those of earlier batches included."""
     partial_period: bool = False
     """Whether rows were left out because `until` cut into their period."""
-    n_filled: int = 0
-    """The periods of this batch that had no row."""
     spells: list[Spell] = field(default_factory=list)
     """With a period, the timeline of this batch and the earlier ones."""
+    grain: Grain | None = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The fields of the same names in a `Reading`. They count the whole dataset."""
+
+    rows: Rows = field(default_factory=Rows)
+    n_filled: int = 0
+    n_open_steps: int = 0
+    n_open_episodes: int = 0
+    withdrawn: Withdrawn = field(default_factory=Withdrawn)
+
+    @classmethod
+    def of(cls, reading: Reading | None) -> Counts:
+        if reading is None:
+            return cls()
+        return cls(
+            reading.rows,
+            reading.n_filled,
+            reading.n_open_steps,
+            reading.n_open_episodes,
+            reading.withdrawn,
+        )
 
 
 @dataclass(frozen=True)
 class Conversion:
     """One table as a batch of transitions."""
 
-    batch: Transitions
-    rows: Rows
-    """What became of the rows of this table."""
+    batch: Transitions | None
+    """None if the table changes nothing."""
+    counts: Counts
     timing: Timing
+    n_blanks: Indices | None = None
+    """For each column, the change in its `n_missing`. None if the batch's blanks simply add."""
+    has_whole_episodes: bool = True
+    """Whether the table has all rows so far of its episodes, and so can show a leak."""
+    has_whole_transitions: bool = True
+    """Whether the batch has all transitions so far of its episodes."""
+
+    @classmethod
+    def of_nothing_new(cls, counts: Counts, n_repeated: int) -> Conversion:
+        rows = counts.rows.model_copy(update={"repeated": n_repeated})
+        return cls(None, replace(counts, rows=rows), Timing())

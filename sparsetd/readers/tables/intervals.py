@@ -25,7 +25,7 @@ _START_WORD = re.compile(r"start|begin|entry|(?<=time)1$|(?<=^t)[01]$")
 _STOP_WORDS = ("stop", "end", "exit", "1", "2")
 """A column of starts is named as that of its stops, but for such a word: tstart and tstop."""
 
-_JOIN_TOLERANCE = 1e-9
+JOIN_TOLERANCE = 1e-9
 """In periods: the rounding by which an interval may miss the start of the next."""
 
 
@@ -54,7 +54,7 @@ def with_interval_ends(log: Log, scan: Scan, options: TableOptions, period: Peri
     steps = log.steps
     stops = read_time_column(scan.cells["stop"], scan, options, log, period)[steps.state_index]
     _require_rows(log, scan, stops > steps.time, "a row needs a stop that is later than its time")
-    misses = np.abs(np.roll(steps.time, -1) - stops) > _JOIN_TOLERANCE * period.duration
+    misses = np.abs(np.roll(steps.time, -1) - stops) > JOIN_TOLERANCE * period.duration
     if (breaks := np.flatnonzero(misses & ~steps.is_last)).size:
         i = breaks[0]
         raise InputError(

@@ -30,6 +30,7 @@ def read_like(table: Any, layout: Layout, options: TableOptions, scratch: Scratc
     options = TableOptions.parse(**unused | options.given() | {"categorical": categorical})
     blank = fitted.model_copy(update={"last_time": None, "partial_period": False})
     blank = blank.model_copy(update={"lost_last_steps": False, "n_filled": 0, "gaps": None})
+    blank = blank.model_copy(update={"blank_columns": [], "unmatched": []})
     data = read_next(
         table, options, Data([], layout.model_copy(update={"reading": blank})), scratch
     )

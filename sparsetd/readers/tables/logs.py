@@ -1,7 +1,7 @@
 """A log, one row a step, as transitions.
 
-`log_transitions` puts the times on the scale of any period, joins episodes to those of earlier
-batches, resamples them to even periods, and pairs each step with the next.
+`log_transitions` puts the times on the scale of any period, and leaves the rest to `feeds` or, for
+a dataset without a ledger, to `appending`.
 """
 
 from dataclasses import replace
@@ -9,31 +9,22 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Mask
-from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data, Reading
 from sparsetd.errors import InputError
-from sparsetd.readers.tables.appending import continue_log
-from sparsetd.readers.tables.censoring import (
-    censoring_at_last_rows,
-    censoring_at_stops,
-    censoring_times,
-)
-from sparsetd.readers.tables.conversion import Conversion, Timing
+from sparsetd.readers.tables.appending import appended_transitions
+from sparsetd.readers.tables.conversion import Conversion
+from sparsetd.readers.tables.feeds import feed_transitions
 from sparsetd.readers.tables.intervals import require_declared_stop, with_interval_ends
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import require_distinct_times
-from sparsetd.readers.tables.period_states import period_sums, summed_features, with_period_features
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.resampling import Resampled, carry_forward, resample
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
 from sparsetd.readers.tables.scratch import Scratch
-from sparsetd.readers.tables.silences import require_no_stray_silence
-from sparsetd.readers.tables.spacing import even_gap_range
-from sparsetd.readers.tables.step_pairs import count_rows, pair_steps
+from sparsetd.readers.tables.stages import Stages
 from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.stored_log import StoredLog
 from sparsetd.readers.tables.time_units import require_clear_unit
-from sparsetd.readers.tables.timeline import dataset_timeline
 from sparsetd.readers.tables.until import (
     UntilKind,
     kind_of_until,
@@ -97,31 +88,19 @@ def log_transitions(
         require_clear_unit(log, period, previous)
         log = _with_until(log, scan, options, period, until_kind)
 
-    states = scan.states
-    _require_appendable(previous)
+    stages = Stages(scan, roles, options, period, earlier, scratch)
     # Episodes that only their endings divide have no ids by which a later batch could find them.
     is_resumable = log.has_ids or not (options.splits_at_endings or options.splits_every_row)
-    if earlier and is_resumable:
-        resume_all = period is not None and until_kind in ("time", "end", "unstated")
-        log, states = continue_log(log, states, earlier.batches, period, resume_all, scratch)
-
     by_default = terminated_by_default(log, roles, options)
-    if period:
-        summed = summed_features(scan, roles)
-        carry_forward(states, log.steps, np.setdiff1d(np.flatnonzero(scan.has_blanks), summed))
-        resampled, timing = _periods_as_steps(log, period, by_default, roles, options, earlier)
-        log = resampled.log
-        sums = period_sums(states, summed, resampled.rows, resampled.bins, len(log.steps))
-        log, states = with_period_features(log, states, roles, sums, scratch)
-    else:
-        timing = _timing_of_rows(log, options, previous)
-    log = replace(log, terminated=log.terminated | by_default)
-    if roles.fixed_reward is not None:  # It is paid once a step, however many rows that has.
-        rewards = np.full(len(log.steps), roles.fixed_reward)
-        log = replace(log, steps=replace(log.steps, reward=rewards))
-
-    batch, used_steps = pair_steps(log, states, roles, options.arriving, earlier, is_resumable)
-    return Conversion(batch, rows=count_rows(log.steps, used_steps, scan), timing=timing)
+    earlier_batches = earlier.batches if earlier else ()
+    stored = StoredLog.of(earlier_batches)
+    if stored and not is_resumable:
+        raise InputError(
+            "The dataset's episodes have ids, or are one trajectory, so this table's must too."
+        )
+    if is_resumable and (stored or not earlier_batches):
+        return feed_transitions(log, by_default, stages, stored)
+    return appended_transitions(log, by_default, stages, is_resumable)
 
 
 def terminated_by_default(log: Log, roles: Roles, options: TableOptions) -> Mask:
@@ -149,14 +128,6 @@ def _unknown_ending_error(finding: str) -> InputError:
         "last row (a death, a closed account), ending=truncated if the record merely stops "
         "there, or terminated=COLUMN (or COLUMN:VALUE) if a column tells the two apart."
     )
-
-
-def _require_appendable(previous: Reading | None) -> None:
-    if previous and previous.partial_period:
-        raise InputError(
-            "The dataset's until fell inside a period, whose rows were left out, so it cannot be "
-            "continued. Upload it again with an until that ends a period."
-        )
 
 
 def _on_period_scale(log: Log, period: Period, previous: Reading | None) -> Log:
@@ -194,66 +165,3 @@ def _with_until(
     if until_kind == "time":
         return replace(log, until=np.full(log.n_episodes, read_shared_until(options, log, period)))
     return log
-
-
-def _timing_of_rows(log: Log, options: TableOptions, previous: Reading | None) -> Timing:
-    """The timing of a log whose rows are its steps. Only `period=row` allows uneven times."""
-    gaps = None
-    if log.has_times and options.period is None:
-        gaps = even_gap_range(log, previous.gaps if previous else None)
-    return Timing(dated=log.dated, date_order=log.date_order, gaps=gaps)
-
-
-def _periods_as_steps(
-    log: Log,
-    period: Period,
-    by_default: Mask,
-    roles: Roles,
-    options: TableOptions,
-    earlier: Data | None,
-) -> tuple[Resampled, Timing]:
-    """Resample the log up to each episode's censoring time.
-
-    `by_default` marks the episodes that the option `ending` terminates, and no column.
-    """
-    previous = earlier.layout.reading if earlier else None
-    last_time = float(log.steps.time.max())
-    if previous and previous.last_time is not None:
-        last_time = max(last_time, previous.last_time)
-    until_kind = kind_of_until(options, is_column="until" in roles.columns)
-    with_default_endings = replace(log, terminated=log.terminated | by_default)
-    if options.stop:
-        censoring = censoring_at_stops(log)
-    else:
-        censoring = censoring_times(
-            with_default_endings, until_kind, period, last_time, options.arriving
-        )
-    if until_kind == "unstated" and by_default.any():  # Each ends with its last row, whenever.
-        censoring = censoring_at_last_rows(log)
-    # Under one `until` for all, those episodes run up to it and end there, not at their last row.
-    if not censoring.is_administrative:
-        log = with_default_endings
-    timeline = dataset_timeline(log, censoring, previous)
-    # A few episodes that are read to be scored may well be silent up to their stated end.
-    if not (earlier and not earlier.batches and until_kind in ("time", "column")):
-        require_no_stray_silence(timeline, log, censoring, period, _count_steps(earlier))
-    resampled = resample(log, period, censoring, options.arriving)
-    log = resampled.log
-    if censoring.is_administrative:
-        assert log.fully_observed is not None
-        log = replace(log, fully_observed=log.fully_observed | by_default)
-    is_silent = (log.steps.n_rows == 0) & ~log.steps.is_first
-    timing = Timing(
-        dated=log.dated,
-        date_order=log.date_order,
-        last_time=last_time,
-        partial_period=resampled.lost_rows,
-        n_filled=int(np.count_nonzero(is_silent)),
-        spells=timeline.spells(),
-    )
-    return replace(resampled, log=log), timing
-
-
-def _count_steps(earlier: Data | None) -> int:
-    batches = earlier.batches if earlier else ()
-    return sum(batch_metadata(batches, index).n for index in range(len(batches)))

@@ -26,7 +26,7 @@ def order_steps(
 
     `previous` is how the dataset's earlier batches were read, if it has any.
     """
-    terminated, truncated = read_endings(scan, roles, require_match=previous is None)
+    terminated, truncated = read_endings(scan, roles, require_match=False)
     is_ending = terminated | truncated
     episode, ids = _episode_numbers(scan, roles, options, is_ending)
     # Transitions without episode ids are loose: they have no order, and may end anywhere.

@@ -78,7 +78,10 @@ class Period:
 
     def origins(self, steps: Steps) -> Floats:
         """For each episode, the time that its periods count from."""
-        first_times = steps.time[steps.is_first]
+        return self.origins_at(steps.time[steps.is_first])
+
+    def origins_at(self, first_times: Floats) -> Floats:
+        """`origins`, given the time of each episode's first row."""
         return first_times if self.origin is None else np.full(len(first_times), self.origin)
 
     def index(self, times: Floats, origins: Floats) -> Floats:

@@ -7,15 +7,15 @@ from typing import Any
 
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Column, Data, Layout, Reading, Role
-from sparsetd.data.open_steps import count_open_steps
 from sparsetd.data.transitions import Transitions
-from sparsetd.data.visits import with_missing
+from sparsetd.data.visits import with_missing, with_more_missing
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.formats import Format, format_of
 from sparsetd.readers.tables.cells import NumberParser
 from sparsetd.readers.tables.conversion import Conversion
 from sparsetd.readers.tables.csv_source import open_csv
 from sparsetd.readers.tables.derived_roles import with_derived_roles
+from sparsetd.readers.tables.first_batches import blank_columns, settled_columns, unmatched_roles
 from sparsetd.readers.tables.intervals import require_whole_steps
 from sparsetd.readers.tables.leakage.associations import flag_associated_columns
 from sparsetd.readers.tables.logs import log_transitions, require_log_roles
@@ -118,22 +118,31 @@ def _read_source(
     roles = _checked_roles(header, options, earlier)
     numbers = _number_parser(source, previous)
     scan = scan_table(
-        source, roles, numbers, dataset_layout.columns, scratch, options.drop_incomplete
+        source, roles, numbers, settled_columns(dataset_layout), scratch, options.drop_incomplete
     )
-    scan = with_derived_roles(scan, roles, require_match=previous is None)
+    parsed = scan
+    scan = with_derived_roles(scan, roles, require_match=False)
     actions = read_actions(scan, dataset_layout.actions or ())
     log = order_steps(scan, roles, options, actions.codes, previous)
+    unmatched = unmatched_roles(parsed, log, roles, options, previous)
     if is_period_implied and roles.is_log:
         require_whole_steps(log, scan, options)
     if roles.is_log:
         is_first_batch = earlier is None
+        unscreened = scan
         scan, roles = screen_features(scan, log, roles, options, is_first_batch, scratch)
         conversion = log_transitions(log, scan, roles, options, earlier, scratch)
+        if not conversion.has_whole_episodes:
+            scan = unscreened
     else:
         conversion = table_transitions(log, scan, roles, options, actions.next_codes, earlier)
 
     action_labels = _action_labels(actions, earlier)
     batch = conversion.batch
+    if batch is None:
+        assert previous is not None
+        reading = previous.model_copy(update={"rows": conversion.counts.rows})
+        return Data([], dataset_layout.model_copy(update={"reading": reading}))
     if action_labels is None:
         batch = replace(batch, decisions=None)
     reading = _dataset_reading(
@@ -145,10 +154,13 @@ def _read_source(
         is_csv=source.separator is not None,
         is_zoned=log.zoned_times is not None,
         continuous_action=actions.is_continuous,
+        unmatched=unmatched,
     )
     layout = Layout(
         feature_names=dataset_layout.feature_names if earlier else roles.feature_names,
-        columns=None if roles.is_phi else _described_columns(scan, batch),
+        columns=None
+        if roles.is_phi
+        else _described_columns(scan, batch, conversion, dataset_layout),
         actions=action_labels,
         reading=reading,
     )
@@ -232,16 +244,12 @@ def _dataset_reading(
     is_csv: bool,
     is_zoned: bool,
     continuous_action: bool,
+    unmatched: list[Role],
 ) -> Reading:
     """The record of how the whole dataset was read, now that it has this table too."""
     previous = earlier.layout.reading if earlier else None
     timing = conversion.timing
-    lost_last_steps = bool(previous and previous.lost_last_steps)
-    n_open_steps = 0
-    n_open_episodes = 0
-    if roles.is_log and not options.arriving and not lost_last_steps:
-        earlier_batches = earlier.batches if earlier else ()
-        n_open_steps, n_open_episodes = count_open_steps(earlier_batches, conversion.batch)
+    counts = conversion.counts
     dataset_decimal = previous.decimal if previous else None
     dataset_date_order = previous.date_order if previous else None
     if earlier and previous and (earlier.batches or previous.zoned is None):
@@ -252,7 +260,7 @@ def _dataset_reading(
         kind="log" if roles.is_log else "transitions",
         options=options.given(),
         roles=_roles_by_name(roles, scan),
-        rows=conversion.rows + previous.rows if previous else conversion.rows,
+        rows=counts.rows,
         dated=timing.dated,
         text_ids=_has_text_ids(scan) and not is_csv,
         zoned=zoned,
@@ -262,13 +270,23 @@ def _dataset_reading(
         partial_period=timing.partial_period,
         gaps=timing.gaps,
         last_time=timing.last_time,
-        n_filled=timing.n_filled + (previous.n_filled if previous else 0),
-        n_open_steps=n_open_steps,
-        n_open_episodes=n_open_episodes,
-        lost_last_steps=lost_last_steps,
+        n_filled=counts.n_filled,
+        n_open_steps=counts.n_open_steps,
+        n_open_episodes=counts.n_open_episodes,
+        lost_last_steps=bool(previous and previous.lost_last_steps),
         continuous_action=continuous_action,
         spells=timing.spells,
+        withdrawn=counts.withdrawn,
+        grain=timing.grain,
+        blank_columns=blank_columns(scan, previous),
+        unmatched=unmatched,
+        lacks_transitions=_lacks_transitions(conversion),
     )
+
+
+def _lacks_transitions(conversion: Conversion) -> bool:
+    assert conversion.batch is not None
+    return conversion.batch.episodes.total == conversion.counts.withdrawn.n_episodes
 
 
 def _has_text_ids(scan: Scan) -> bool:
@@ -293,7 +311,18 @@ def _roles_by_name(roles: Roles, scan: Scan) -> dict[str, Role]:
     return {name: role_of.get(j, "ignored") for j, name in enumerate(roles.header.names) if name}
 
 
-def _described_columns(scan: Scan, batch: Transitions) -> list[Column]:
+def _described_columns(
+    scan: Scan, batch: Transitions, conversion: Conversion, dataset_layout: Layout
+) -> list[Column]:
     """The raw columns, with their counts of missing values and any warning of leakage."""
-    columns = with_missing(scan.columns, batch) if scan.has_blanks.any() else scan.columns
-    return flag_associated_columns(columns, batch)
+    columns = scan.columns
+    if dataset_layout.columns:  # One whose kind this table settles has had blanks too.
+        columns = [
+            column.model_copy(update={"n_missing": old.n_missing})
+            for column, old in zip(columns, dataset_layout.columns, strict=True)
+        ]
+    if conversion.n_blanks is not None:
+        columns = with_more_missing(columns, conversion.n_blanks)
+    elif scan.has_blanks.any():
+        columns = with_missing(columns, batch)
+    return flag_associated_columns(columns, batch) if conversion.has_whole_transitions else columns

@@ -5,96 +5,41 @@ actions are filled in by last observation carried forward. A propensity is not: 
 one decision, so only a period that has just that decision keeps it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask
-from sparsetd.errors import TooLargeError
-from sparsetd.readers.tables.censoring import Censoring
-from sparsetd.readers.tables.partial_periods import uncounted_endings
+from sparsetd._utils.arrays import Floats, Indices
+from sparsetd.readers.tables.extents import Extents
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.steps import Log, Steps, last_true_index
-
-MAX_PERIODS = 50_000_000
+from sparsetd.readers.tables.steps import Steps, last_true_index
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """A log with a step for each period, and the rows that went into those."""
+    """A step for each period, and the rows that went into those."""
 
-    log: Log
+    periods: Steps
     rows: Steps
     bins: Indices
     """The step of each of `rows`."""
-    lost_rows: bool
-    """Whether rows were left out because their period was observed only in part."""
 
 
-def resample(log: Log, period: Period, censoring: Censoring, arriving: bool) -> Resampled:
-    steps = log.steps
-    origins = period.origins(steps)
-    period_index = period.index(steps.time, origins[steps.episode])
-    is_observed = steps.time <= censoring.until[steps.episode]
-    terminated = log.terminated
-    if censoring.is_administrative:  # An episode that ends later is cut off.
-        terminated = terminated & is_observed[steps.is_last]
-    last_period, fully_observed = _last_periods(
-        replace(log, terminated=terminated), period, censoring, period_index[steps.is_last]
-    )
-    if arriving:  # The reward of a period that was seen only in part would count as a whole one's.
-        last_period = np.where(fully_observed, last_period, last_period - 1)
-        terminated = terminated & fully_observed
-        fully_observed = np.ones(log.n_episodes, bool)
-
-    is_kept = is_observed & (period_index <= last_period[steps.episode])
-    lost_rows = bool((is_observed & ~is_kept & (steps.n_rows > 0)).any())
-    first_period = period_index[steps.is_first]
-    n_periods = _checked_counts(
-        np.where(is_kept[steps.is_first], last_period - first_period + 1, 0)
-    )
+def resample(
+    rows: Steps, period: Period, extents: Extents, n_skipped: Indices, arriving: bool
+) -> Resampled:
+    """Each episode's periods after the first `n_skipped`. Its first row lies in the next one."""
+    period_index = period.index(rows.time, extents.origin[rows.episode])
+    is_observed = rows.time <= extents.until[rows.episode]
+    is_kept = is_observed & (period_index < (extents.first_period + extents.n_steps)[rows.episode])
+    n_periods = extents.n_steps - n_skipped
     # All episodes' periods stand end to end in bins. Bin b of episode e is period b + shift[e].
-    shift = first_period - (np.cumsum(n_periods) - n_periods)
-    steps = steps[is_kept]
-    bins = (period_index[is_kept] - shift[steps.episode]).astype(int)
+    shift = extents.first_period + n_skipped - (np.cumsum(n_periods) - n_periods)
+    rows = rows[is_kept]
+    bins = (period_index[is_kept] - shift[rows.episode]).astype(int)
     episode = np.repeat(np.arange(len(n_periods)), n_periods)
-    start_times = period.start(shift[episode] + np.arange(len(episode)), origins[episode])
-    periods = _aggregate(steps, bins, episode, start_times, arriving)
-    log = replace(log, steps=periods, terminated=terminated, fully_observed=fully_observed)
-    return Resampled(log, steps, bins, lost_rows)
-
-
-def _last_periods(
-    log: Log, period: Period, censoring: Censoring, last_row_period: Floats
-) -> tuple[Floats, Mask]:
-    """The index of each episode's last period, and whether it counts as observed to its end.
-
-    In a period that administrative censoring cuts into, nobody is seen to survive. Those who ended
-    in it do not count either, or ending would look likelier than it is.
-    """
-    terminated = log.terminated
-    origins = period.origins(log.steps)
-    is_known = np.isfinite(censoring.until)
-    until = np.where(is_known, censoring.until, origins)
-    until_period = np.where(is_known, period.index(until, origins), last_row_period)
-    is_partial = is_known & (period.elapsed_share(until, origins) < 1)
-    if not censoring.is_administrative:
-        is_cut_short = is_partial & ~terminated
-        is_uncounted = uncounted_endings(log, period, censoring, until_period, is_cut_short)
-        return until_period, ~is_cut_short & ~is_uncounted
-    ending_counts = terminated & ((last_row_period < until_period) | terminated.all())
-    last_period = np.where(ending_counts, last_row_period, until_period)
-    return last_period, ending_counts | ~is_partial
-
-
-def _checked_counts(n_periods: Floats) -> Indices:
-    """Each episode's number of periods as an integer, unless there are too many in all."""
-    if not n_periods.sum() <= MAX_PERIODS:  # Written so that NaN is refused too.
-        raise TooLargeError(
-            f"That period gives {n_periods.sum():.3g} steps, and the limit is {MAX_PERIODS:,}; use "
-            "a longer period, or check until and the times."
-        )
-    return n_periods.astype(int)
+    start_times = period.start(shift[episode] + np.arange(len(episode)), extents.origin[episode])
+    return Resampled(_aggregate(rows, bins, episode, start_times, arriving), rows, bins)
 
 
 def _aggregate(
@@ -149,4 +94,5 @@ def carry_forward(states: Floats, steps: Steps, columns: Indices) -> None:
     is_first = steps.is_first
     for j in columns:
         values = states[steps.latest_index, j]
-        states[steps.latest_index, j] = values[last_true_index(is_first | ~np.isnan(values))]
+        if (is_blank := np.isnan(values)).any():
+            states[steps.latest_index, j] = values[last_true_index(is_first | ~is_blank)]

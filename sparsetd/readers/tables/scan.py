@@ -67,7 +67,7 @@ def scan_table(
     source: Source,
     roles: Roles,
     numbers: NumberParser,
-    dataset_columns: Sequence[Column] | None,
+    dataset_columns: Sequence[Column | None] | None,
     scratch: Scratch,
     drop_incomplete: bool = False,
 ) -> Scan:
@@ -85,7 +85,7 @@ class _Scanner:
         self,
         roles: Roles,
         numbers: NumberParser,
-        dataset_columns: Sequence[Column] | None,
+        dataset_columns: Sequence[Column | None] | None,
         drop_incomplete: bool,
     ) -> None:
         self._drops_incomplete = drop_incomplete
@@ -183,7 +183,7 @@ class _Scanner:
 
 
 def _feature_parsers(
-    roles: Roles, numbers: NumberParser, dataset_columns: Sequence[Column] | None
+    roles: Roles, numbers: NumberParser, dataset_columns: Sequence[Column | None] | None
 ) -> list[FeatureParser]:
     names = roles.feature_names
     if roles.is_phi:  # φ is numeric, whatever its cells look like.

@@ -10,6 +10,7 @@ c→? is an *open step*. It is no transition of the batch, but is kept among its
 later batch may yet show where it led.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.continuation import continue_episodes
 from sparsetd.data.episodes import find_episodes
-from sparsetd.data.layout import Data, Rows
+from sparsetd.data.layout import Rows
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions, unless_all_blank
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
@@ -27,7 +28,12 @@ from sparsetd.readers.tables.steps import Log, Steps
 
 
 def pair_steps(
-    log: Log, states: Floats, roles: Roles, arriving: bool, earlier: Data | None, is_resumable: bool
+    log: Log,
+    states: Floats,
+    roles: Roles,
+    arriving: bool,
+    earlier: Sequence[Transitions],
+    is_resumable: bool,
 ) -> tuple[Transitions, Indices]:
     """The batch of transitions, and the steps that a transition or an open step starts from."""
     steps = log.steps
@@ -37,9 +43,6 @@ def pair_steps(
         fully_observed = np.ones(log.n_episodes, bool)
     is_terminal = is_last & (log.terminated & fully_observed)[steps.episode]
     from_steps = np.flatnonzero(~is_last if arriving else ~is_last | is_terminal)
-    # An appended batch may add nothing but last steps.
-    if not len(from_steps) and not (earlier and len(steps)):
-        raise _no_transition_error(log)
     # The next state of a terminal step is never used, so the step stands in for it.
     to_steps = np.where(is_last[from_steps], from_steps, from_steps + 1)
     reward_steps = to_steps if arriving else from_steps
@@ -56,7 +59,7 @@ def pair_steps(
         phi_next=phi_next,
         rewards=steps.reward[reward_steps],
         terminated=terminated,
-        episodes=continue_episodes(episodes, phi, earlier.batches if earlier else ()),
+        episodes=continue_episodes(episodes, phi, earlier),
         decisions=Decisions(
             actions=steps.action[from_steps],
             next_actions=steps.action[to_steps],
@@ -103,14 +106,6 @@ def _last_steps(log: Log, last: Steps, fully_observed: Mask, is_resumable: bool)
         terminated=log.terminated[last.episode],
         whole=fully_observed[last.episode],
         propensities=unless_all_blank(last.propensity),
-    )
-
-
-def _no_transition_error(log: Log) -> InputError:
-    limit = "" if log.until is None else " up to until"
-    return InputError(
-        f"The log gives no transition: no episode has two steps{limit}. Check that the episode "
-        "column names whose row it is, and that the period is not too long."
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.data.layout import Reading, Spell
 from sparsetd.readers.tables.censoring import Censoring
-from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.steps import Log, Steps
 
 _N_LONGEST_SILENCES = 20
 """Enough to hold any that is long beside the rest."""
@@ -59,9 +59,11 @@ class Timeline:
         ]
 
 
-def dataset_timeline(log: Log, censoring: Censoring, previous: Reading | None) -> Timeline:
-    """The timeline of a log together with any earlier batches. Rows after `until` do not count."""
-    spells = _batch_timeline(log, censoring).spells()
+def dataset_timeline(
+    log: Log, news: Steps, censoring: Censoring, previous: Reading | None
+) -> Timeline:
+    """The timeline of the `news` of a log and any earlier batches. Rows after `until` do not count."""
+    spells = _batch_timeline(log, news, censoring, previous).spells()
     if previous:
         spells += previous.spells or _unrecorded_spells(log, previous)
     spells.sort(key=lambda spell: spell.start)
@@ -74,15 +76,21 @@ def dataset_timeline(log: Log, censoring: Censoring, previous: Reading | None) -
     return _merged(overlapping)
 
 
-def _batch_timeline(log: Log, censoring: Censoring) -> Timeline:
-    steps = log.steps
-    is_first = steps.is_first
-    is_row = (steps.n_rows > 0) & (steps.time <= censoring.until[steps.episode])
-    row_times = steps.time[is_row]
-    ends = np.unique(censoring.stated[censoring.stated >= steps.time[is_first]])
+def _batch_timeline(
+    log: Log, news: Steps, censoring: Censoring, previous: Reading | None
+) -> Timeline:
+    first_times = log.steps.time[log.steps.is_first]
+    is_first = news.is_first & (news.time == first_times[news.episode])
+    is_row = news.time <= censoring.until[news.episode]
+    row_times = news.time[is_row]
+    ends = np.unique(censoring.stated[censoring.stated >= first_times])
     ends = ends[~np.isin(ends, row_times)]
+    if previous and previous.spells:  # Those within earlier spells may have been counted.
+        bounds = np.array([(spell.start, spell.end) for spell in previous.spells])
+        spell = np.searchsorted(bounds[:, 0], ends, "right") - 1
+        ends = ends[(spell < 0) | (ends > bounds[spell, 1])]
     times, n_events = np.unique(np.append(row_times, ends), return_counts=True)
-    first_rows = np.searchsorted(times, steps.time[is_row & is_first])
+    first_rows = np.searchsorted(times, news.time[is_row & is_first])
     n_follow_ups = n_events - np.bincount(first_rows, minlength=len(times))
     return _merged(Timeline(start=times, end=times, n_events=n_events, n_follow_ups=n_follow_ups))
 

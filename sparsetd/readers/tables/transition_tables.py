@@ -11,7 +11,7 @@ from sparsetd.data.layout import Data
 from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank, zero_rows
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
-from sparsetd.readers.tables.conversion import Conversion, Timing
+from sparsetd.readers.tables.conversion import Conversion, Counts, Timing
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import require_distinct_times
 from sparsetd.readers.tables.role_columns import read_endings
@@ -81,8 +81,9 @@ def table_transitions(
             propensities=unless_all_blank(steps.propensity),
         ),
     )
-    rows = scan.counts(used=scan.n_rows)
-    return Conversion(batch, rows, Timing(dated=log.dated, date_order=log.date_order))
+    earlier_rows = Counts.of(earlier.layout.reading if earlier else None).rows
+    counts = Counts(earlier_rows + scan.counts(used=scan.n_rows))
+    return Conversion(batch, counts, Timing(dated=log.dated, date_order=log.date_order))
 
 
 def _terminal_rows(

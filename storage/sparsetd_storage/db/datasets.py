@@ -117,6 +117,11 @@ class Datasets:
                 raise ConflictError("Another batch was appended meanwhile; send this one again.")
             return after
 
+    def keep(self, dataset_id: str, key: RequestKey | None) -> None:
+        """Record only the key of an upload that added nothing."""
+        with self._database.write() as connection:
+            record_key(connection, key, dataset_id)
+
     def get(self, dataset_id: str) -> DatasetRecord:
         with self._database.read() as connection:
             return read_dataset(connection, dataset_id)
@@ -224,14 +229,18 @@ def _append_batch(
     batch_records = [*before.batches, record]
     n_transitions = sum(record.n_transitions for record in batch_records)
     n_episodes = batch.total_episodes
+    n_terminated = sum(record.n_terminated for record in batch_records)
     if layout.reading:
         # A table's open steps are in no batch's count, since a later batch may complete them.
         n_transitions += layout.reading.n_open_steps
         n_episodes += layout.reading.n_open_episodes
+        n_transitions -= layout.reading.withdrawn.n_transitions
+        n_terminated -= layout.reading.withdrawn.n_terminated
+        n_episodes -= layout.reading.withdrawn.n_episodes
     totals: dict[str, Any] = {
         "n_batches": before.n_batches + 1,
         "n_transitions": n_transitions,
-        "n_terminated": before.n_terminated + batch.n_terminated,
+        "n_terminated": n_terminated,
         "n_episodes": n_episodes,
         "digest": xxhash.xxh3_128_hexdigest((before.digest + batch.digest).encode()),
         "findings": diagnostics_json(diagnose_layout(layout)),

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Array, Matrix
 from sparsetd.data.episodes import Episodes
+from sparsetd.data.ledger import Entries, Ledger, LoggedEpisodes, LoggedRows, Withdrawals
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions
 from sparsetd.data.views import RowView
 
@@ -54,6 +55,10 @@ def batch_to_arrays(batch: Transitions) -> dict[str, Array]:
             "tail_whole": last_steps.whole,
             "tail_propensities": last_steps.propensities,
         }
+    if batch.ledger:
+        arrays |= _entry_arrays("row", batch.ledger.rows)
+        arrays |= _entry_arrays("episode", batch.ledger.episodes)
+        arrays |= _entry_arrays("withdrawal", batch.ledger.withdrawals)
     return {name: np.asarray(array) for name, array in arrays.items() if array is not None}
 
 
@@ -74,6 +79,25 @@ def batch_from_arrays(arrays: Mapping[str, Array]) -> Transitions:
         ),
         decisions=_read_decisions(arrays) if "decision_actions" in arrays else None,
         last_steps=_read_last_steps(arrays) if "tail_times" in arrays else None,
+        ledger=_read_ledger(arrays) if "ledger_row_serial" in arrays else None,
+    )
+
+
+def _entry_arrays(kind: str, entries: Entries) -> dict[str, Array]:
+    return {f"ledger_{kind}_{name}": array for name, array in entries.arrays().items()}
+
+
+def _read_ledger(arrays: Mapping[str, Array]) -> Ledger:
+    def of_kind(kind: str) -> dict[str, Array]:
+        prefix = f"ledger_{kind}_"
+        return {
+            name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)
+        }
+
+    return Ledger(
+        rows=LoggedRows(**of_kind("row")),
+        episodes=LoggedEpisodes(**of_kind("episode")),
+        withdrawals=Withdrawals(**of_kind("withdrawal")),
     )
 
 
