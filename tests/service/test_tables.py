@@ -213,7 +213,12 @@ def test_a_batch_that_leaves_earlier_episodes_behind_must_state_until(server):
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("a,1,0,0", "as far as 1"), ("a,5,0,0", "uneven"), ("b,1,0,0", "was terminated")],
+    [
+        ("a,1,0,0", "another value"),
+        ("a,0.5,0,0", "as far as 1"),
+        ("a,5,0,0", "uneven"),
+        ("b,1,0,0", "was terminated"),
+    ],
 )
 def test_an_id_that_returns_out_of_step_is_refused(server, row, cause):
     header = "episode,time,reward,terminated\n"
@@ -261,10 +266,11 @@ def test_a_batch_may_hold_only_first_steps_and_is_read_like_the_one_before(serve
     assert model["policy_value"]["mean_return"] == pytest.approx((1 + 1203) / 2)
 
 
-def test_a_period_that_lost_rows_to_until_is_not_continued(server):
+def test_rows_that_until_left_out_count_once_their_period_is_over(server):
     options = {"period": 10, "ending": "truncated", "reward_timing": "arriving"}
     dataset = upload_table(
         server, "episode,time,reward\na,0,1\na,10,1\na,21,9\n", until=24, **options
     )
-    later = post_table(server, "episode,time,reward\na,27,1\n", to=dataset, until=39)
-    assert "inside a period" in detail(422, later)
+    dataset = upload_table(server, "episode,time,reward\na,27,1\n", to=dataset, until=39)
+    assert (dataset["n_transitions"], dataset["rows"]["after_until"]) == (3, 0)
+    assert weights(server, dataset, gamma=0) == pytest.approx([(1 + 10 + 0) / 3])

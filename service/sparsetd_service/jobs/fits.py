@@ -9,6 +9,7 @@ from typing import Literal
 
 from sparsetd import FitOptions, InputError
 from sparsetd.control.target_policies import PolicyModels
+from sparsetd.data.diagnostics import NO_TRANSITIONS
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
 from sparsetd.options.policy import PolicyOptions
@@ -84,9 +85,11 @@ class FitRunner:
         batches = dataset.batches[: count_batches(options, dataset.n_batches)]
 
         # These are called for their errors, so that a hopeless fit is refused and not queued.
+        n_transitions = sum(batch.n_transitions for batch in batches)
+        if not n_transitions:
+            raise InputError(NO_TRANSITIONS)
         if options.horizon is None:
             require_termination(options.gamma, sum(batch.n_terminated for batch in batches))
-        n_transitions = sum(batch.n_transitions for batch in batches)
         BasisPlan.of(options, dataset.layout, n_transitions, dataset.n_features)
         self._load_policy_models(options)
 

@@ -66,6 +66,7 @@ def with_period_features(
     n_features = states.shape[1]
     scratch.require_room(states.itemsize * len(sources) * n_features)
     new_states = scratch.stack(map(period_states, row_slices(len(sources), n_features)))
+    new_states = new_states.reshape(len(sources), n_features)
     latest = np.arange(len(steps))
     latest[last_steps] = len(steps) + np.arange(len(last_steps))
     new_steps = replace(steps, state_index=np.arange(len(steps)), latest_index=latest)

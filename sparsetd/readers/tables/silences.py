@@ -14,7 +14,7 @@ from sparsetd.errors import InputError, listing
 from sparsetd.readers.tables.censoring import Censoring
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.steps import Log, Steps
 from sparsetd.readers.tables.timeline import Timeline
 from sparsetd.readers.tables.times import describe_gap, describe_time
 
@@ -73,9 +73,17 @@ class _Silence:
 
 
 def require_no_stray_silence(
-    timeline: Timeline, log: Log, censoring: Censoring, period: Period, n_earlier_steps: int
+    timeline: Timeline,
+    log: Log,
+    news: Steps,
+    censoring: Censoring,
+    period: Period,
+    n_earlier_steps: int,
 ) -> None:
-    """Refuse a log whose episodes would be filled in across a silence that looks like a slip."""
+    """Refuse a log whose episodes would be filled in across a silence that looks like a slip.
+
+    `news` are the rows that the table adds, which the error may name.
+    """
     first_times = log.steps.time[log.steps.is_first]
     last_times = _last_times(log, censoring)
     n_periods = np.maximum(last_times - first_times, 0) / period.duration + 1
@@ -86,7 +94,7 @@ def require_no_stray_silence(
         share = spans_it.sum() * silence.length / period.duration / n_steps
         does_harm = share >= _HARMFUL_SHARE or (spans_it.any() and silence.dwarfs_log)
         if does_harm and not _is_explained(silence, censoring, log.dated):
-            raise _silence_error(silence, log, censoring)
+            raise _silence_error(silence, log, news, censoring)
 
 
 def _last_times(log: Log, censoring: Censoring) -> Floats:
@@ -167,8 +175,8 @@ def _is_off_season(silence: _Silence, dated: bool) -> bool:
     return bool(is_brief and is_busy)
 
 
-def _silence_error(silence: _Silence, log: Log, censoring: Censoring) -> InputError:
-    culprit, remedy = _describe_culprit(silence, log, censoring)
+def _silence_error(silence: _Silence, log: Log, news: Steps, censoring: Censoring) -> InputError:
+    culprit, remedy = _describe_culprit(silence, log, news, censoring)
     return InputError(
         f"{culprit}: no episode has a row in the {describe_gap(silence.length, log.dated)} after "
         f"{describe_time(silence.start, log.dated)}, and all that time would count as silent. "
@@ -177,10 +185,12 @@ def _silence_error(silence: _Silence, log: Log, censoring: Censoring) -> InputEr
     )
 
 
-def _describe_culprit(silence: _Silence, log: Log, censoring: Censoring) -> tuple[str, str]:
+def _describe_culprit(
+    silence: _Silence, log: Log, news: Steps, censoring: Censoring
+) -> tuple[str, str]:
     """The rows, or else the `until`, that lie beyond a silence, and how to mend them."""
     steps = log.steps
-    rows = steps[(steps.n_rows > 0) & (steps.time <= censoring.until[steps.episode])]
+    rows = news[news.time <= censoring.until[news.episode]]
     is_before = rows.time <= silence.start
     # Where the lesser side came in an earlier batch, it is this one that lies far from it.
     strays = rows[~is_before if silence.follows_bulk or not is_before.any() else is_before]
@@ -193,8 +203,8 @@ def _describe_culprit(silence: _Silence, log: Log, censoring: Censoring) -> tupl
     is_late = censoring.stated >= silence.end
     until = describe_time(censoring.stated[is_late.argmax()], log.dated)
     if censoring.is_administrative:
-        last_row = steps.row_number[np.where(steps.n_rows > 0, steps.time, -np.inf).argmax()]
-        return f"until is {until}, long after row {last_row}", "Correct it, or use until=end"
+        last_row = f"row {news.row_number[news.time.argmax()]}" if len(news) else "the last row"
+        return f"until is {until}, long after {last_row}", "Correct it, or use until=end"
     return (
         f"{_describe_rows(steps.row_number[steps.is_last][is_late])}: until is {until}, far "
         "beyond the other times",

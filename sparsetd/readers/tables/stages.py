@@ -95,7 +95,7 @@ class Stages:
         # A few episodes that are read to be scored may well be silent up to their stated end.
         if not (self.earlier and not is_appended and self.until_kind in ("time", "column")):
             watched = log if censoring.is_administrative else ended
-            require_no_stray_silence(timeline, watched, censoring, period, n_other_steps)
+            require_no_stray_silence(timeline, watched, news, censoring, period, n_other_steps)
         extents = extents_of_periods(
             log, period, censoring, by_default, self.options.arriving, n_earlier_steps
         )
@@ -130,9 +130,7 @@ class Stages:
             log = replace(log, steps=periods)
             log, states = with_period_features(log, states, self.roles, sums, self.scratch)
         log = replace(log, terminated=extents.ends, fully_observed=extents.whole)
-        if (
-            self.roles.fixed_reward is not None
-        ):  # It is paid once a step, however many rows that has.
+        if self.roles.fixed_reward is not None:  # It is paid once a step, and not once a row.
             rewards = np.full(len(log.steps), self.roles.fixed_reward)
             log = replace(log, steps=replace(log.steps, reward=rewards))
         return log, states

@@ -62,7 +62,7 @@ class Timeline:
 def dataset_timeline(
     log: Log, news: Steps, censoring: Censoring, previous: Reading | None
 ) -> Timeline:
-    """The timeline of the `news` of a log and any earlier batches. Rows after `until` do not count."""
+    """The timeline of the `news` of a log and any earlier batches, up to `until`."""
     spells = _batch_timeline(log, news, censoring, previous).spells()
     if previous:
         spells += previous.spells or _unrecorded_spells(log, previous)

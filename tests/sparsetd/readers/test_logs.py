@@ -90,7 +90,6 @@ def test_no_transition_crosses_episodes_of_length_1_2_and_80():
         ("episode,time,reward,terminated / a,01/02/2024,1,1", {}, "dates=day_first"),
         ("episode,time,reward,terminated / a,0,1,1", {"period": "month"}, "needs dates"),
         ("episode,time,reward,terminated / a,0,1,0", {"period": 1, "until": 1e12}, "1e\\+12 steps"),
-        ("episode,x,reward,terminated / a,1,1,0 / b,1,1,0", {}, "no transition"),
         ("x,next_x,reward / 1,2,1 / 2,,1", {}, "Row 3 has no next state"),
     ],
 )
