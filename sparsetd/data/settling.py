@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _latest_last_steps(metadata: list[Transitions]) -> list[Mask]:
 
 def _with_last_steps(is_latest: Mask, batch: Transitions) -> Transitions:
     arrays = (getattr(batch.last_steps, field.name) for field in fields(LastSteps))
-    kept = (array if array is None else array[is_latest] for array in arrays)
+    kept: list[Any] = [array if array is None else array[is_latest] for array in arrays]
     return replace(batch, last_steps=LastSteps(*kept), ledger=None)
 
 

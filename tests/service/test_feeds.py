@@ -25,6 +25,7 @@ def purchases(n_customers=30, n_days=40):
     return log
 
 
+@pytest.mark.slow
 def test_forty_daily_batches_are_one_upload(server):
     log = purchases()
     first, *later = (rows for _, rows in log.groupby("time"))

@@ -70,6 +70,8 @@ def test_the_answer_accounts_for_every_row_and_column(server):
         "empty": 2,
         "alone": 1,
         "after_until": 0,
+        "incomplete": 0,
+        "repeated": 0,
     }
     assert (dataset["n_transitions"], dataset["n_episodes"]) == (4, 3)
     assert dataset["roles"] == {

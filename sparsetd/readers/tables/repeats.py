@@ -105,7 +105,7 @@ class _Comparison:
         is_outdated = differs & is_outcome & np.isnan(new) & is_last[:, None]
         changes = np.argwhere(differs & ~is_filled_in & ~is_outdated)
         if len(changes):
-            raise self._changed_error(ours[changes[0, 0]], changes[0, 1])
+            raise self._changed_error(int(ours[changes[0, 0]]), int(changes[0, 1]))
         return np.asarray(is_filled_in.any(axis=1))
 
     @property
@@ -160,9 +160,9 @@ def _moment_keys(serials: Indices, times: Floats) -> Array:
 
 def _pairs(ours: Array, theirs: Array) -> tuple[Indices, Indices]:
     """The positions of equal hashes, where the nth of ours goes with the nth of theirs."""
-    distinct = [
+    left, right = [
         scrambled(keys.copy()) + ranks_among_equals(keys).astype(np.uint64)
         for keys in (ours, theirs)
     ]
-    _, in_ours, in_theirs = np.intersect1d(*distinct, assume_unique=True, return_indices=True)
+    _, in_ours, in_theirs = np.intersect1d(left, right, assume_unique=True, return_indices=True)
     return in_ours, in_theirs

@@ -49,7 +49,7 @@ class StoredLog:
         n_rows = self.episodes.n_rows[serials]
         first_row = np.full(len(self.episodes), -1)
         first_row[serials] = np.cumsum(n_rows) - n_rows
-        parts = []
+        parts: list[LoggedRows] = []
         for rows, first_state in zip(self._rows, self._first_states[:-1], strict=True):
             wanted = np.flatnonzero(first_row[rows.serial] >= 0)
             if len(wanted) or not parts:
