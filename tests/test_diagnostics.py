@@ -102,6 +102,18 @@ def one_step_episodes(client):
 
 
 @case
+def no_transitions(client):
+    log = {"episode": [1, 2], "time": [0, 0], "reward": [1, 1]}
+    return client.upload(log, ending="truncated").diagnostics
+
+
+@case
+def unmatched_value(client):
+    log = {"episode": [1, 2], "time": [0, 0], "reward": [1, 1], "status": [1, 1]}
+    return client.upload(log, terminated="status:2").diagnostics
+
+
+@case
 def unpaired_columns(client):
     table = pd.DataFrame({"x": X, "next_x": X / 2, "age": ALTERNATING, "reward": X})
     return client.upload(table).diagnostics

@@ -6,14 +6,17 @@ alias. To add one, give it a default for the old files, and list it here.
 
 import typing
 
+import pyarrow as pa
 import pytest
 
+from sparsetd import read_table
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.data.layout import Layout, Record
 from sparsetd.predict.profile import Profile
 from sparsetd.predict.provenance import Provenance
 from sparsetd.predict.steps import Steps
+from sparsetd_storage.files.batches import batch_to_arrays
 
 FACTOR = "variable shape origin low high share"
 
@@ -109,3 +112,16 @@ def test_a_record_is_written_and_read_under_its_stored_names(path):
     blank = record.model_construct(**dict.fromkeys(record.model_fields))
     assert list(blank.model_dump(mode="json", warnings=False)) == names
     assert list(record.model_json_schema(mode="validation")["properties"]) == names
+
+
+def test_a_ledger_is_written_under_its_stored_names():
+    log = {"episode": [1, 1], "reward": [1, 2], "terminated": [False, True]}
+    arrays = batch_to_arrays(read_table(pa.table(log)).batches[0])
+    stored = {
+        "row": "serial position time state blanks reward action propensity",
+        "episode": "serial id first_time last_time until terminated terminated_by_default n_steps "
+        "ends whole is_open number n_rows n_unused n_after_until n_filled",
+        "withdrawal": "number step",
+    }
+    names = [f"ledger_{kind}_{name}" for kind, each in stored.items() for name in each.split()]
+    assert [name for name in arrays if name.startswith("ledger_")] == names

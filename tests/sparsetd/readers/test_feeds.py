@@ -156,3 +156,12 @@ def test_a_dataset_without_a_ledger_says_why_it_refuses_old_rows():
     with pytest.raises(InputError, match=r"0\.2\.0 began keeps no record"):
         append(released, table("a,1,2,1,0 a,2,2,1,0"))
     assert counts(append(released, table("a,2,2,1,0")))["n_transitions"] == 3
+
+
+def test_an_interval_must_start_where_the_stored_one_stops():
+    header = "episode,time,stop,x,terminated"
+    data = append(None, table("a,0,3,1,0", header), stop="stop", reward=1)
+    with pytest.raises(InputError, match="does not start where"):
+        append(data, table("a,5,8,2,1", header))
+    assert counts(append(data, table("a,3,8,2,1", header)))["n_transitions"] == 8
+    assert counts(append(data, table("a,0,5,1,0 a,5,9,2,1", header)))["n_transitions"] == 9
