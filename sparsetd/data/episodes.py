@@ -112,8 +112,29 @@ def shared_ids(ours: Array, theirs: Array) -> tuple[Indices, Indices]:
     if (ours.dtype.kind == "U") != (theirs.dtype.kind == "U"):
         ours = ours.astype(str)
         theirs = theirs.astype(str)
-    _, in_ours, in_theirs = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+    if len(ours) <= len(theirs):
+        return _search(ours, theirs)
+    in_theirs, in_ours = _search(theirs, ours)
     return in_ours, in_theirs
+
+
+def is_among(ids: Array, others: Array) -> Mask:
+    """`np.isin` for distinct `ids`, which sorts only the shorter array."""
+    found = np.zeros(len(ids), bool)
+    found[shared_ids(ids, others)[0]] = True
+    return found
+
+
+def _search(few: Array, many: Array) -> tuple[Indices, Indices]:
+    """As `shared_ids`, in the order of the ids. A day's few need no sorting of a long feed's."""
+    if not len(few):
+        return np.empty(0, int), np.empty(0, int)
+    order = np.argsort(few)
+    in_order = few[order]
+    places = np.searchsorted(in_order, many).clip(max=len(few) - 1)
+    found = np.flatnonzero(in_order[places] == many)
+    found = found[np.argsort(places[found])]
+    return order[places[found]], found
 
 
 def follows(phi: Matrix, phi_next: Matrix) -> Mask:

@@ -37,9 +37,9 @@ def _form(batch: Transitions) -> tuple[bool, bool, bool]:
 def _pools_held_back_endings(batches: Sequence[Transitions]) -> bool:
     """Whether endings still wait in partly observed periods, and several batches have such periods.
 
-    An append releases a batch's endings as the survivors of that same batch return.
+    Without a ledger, an append releases a batch's endings as that batch's survivors return.
     """
-    parts = [batch.last_steps for batch in batches if batch.last_steps]
+    parts = [batch.last_steps for batch in batches if batch.last_steps and not batch.ledger]
     if not any((part.terminated & ~part.whole).any() for part in parts):
         return False
     latest = latest_steps(parts)

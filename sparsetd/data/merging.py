@@ -1,7 +1,7 @@
 """Consecutive batches as one, so that a long feed is read in a few pieces.
 
 Rows keep their order, their episodes' numbers and their steps. Of an episode's last steps only the
-latest is kept, as in one upload.
+latest is kept, as in one upload. Withdrawn transitions stay, with their withdrawals.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, dense, stack
-from sparsetd.data.episodes import Episodes, shared_ids
+from sparsetd.data.episodes import Episodes, is_among
+from sparsetd.data.ledger import Ledger, LoggedEpisodes, LoggedRows, Withdrawals
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions, unless_all_blank
 from sparsetd.data.views import LazyMatrix, RowView
@@ -31,7 +32,8 @@ def merge_batches(batches: Sequence[Transitions]) -> Transitions:
     )
     if batches[0].last_steps is None:
         return merged
-    return _with_shared_states(replace(merged, last_steps=_merged_last_steps(batches)))
+    ledger = _merged_ledger(batches)
+    return replace(merged, last_steps=_merged_last_steps(batches, ledger), ledger=ledger)
 
 
 def with_distinct_ids(batch: Transitions) -> Transitions:
@@ -85,11 +87,13 @@ def _merged_decisions(parts: Sequence[Decisions]) -> Decisions:
     )
 
 
-def _merged_last_steps(batches: Sequence[Transitions]) -> LastSteps:
+def _merged_last_steps(batches: Sequence[Transitions], ledger: Ledger | None) -> LastSteps:
     parts = [batch.last_steps for batch in batches if batch.last_steps]
     counts = [len(part.times) for part in parts]
     kept = latest_steps(parts)
     ids = _joined(parts, "ids")
+    if ledger:  # A later batch may have left an episode with no step at all.
+        kept = kept[~is_among(ids[kept], ledger.episodes.id[ledger.episodes.n_steps == 0])]
     propensities = _merged_propensities([part.propensities for part in parts], counts)
     return LastSteps(
         ids=ids[kept] if len(ids) else ids,
@@ -104,29 +108,17 @@ def _merged_last_steps(batches: Sequence[Transitions]) -> LastSteps:
     )
 
 
-def _with_shared_states(log: Transitions) -> Transitions:
-    """A merged log with each step's state stored once, though every batch that resumed it had it.
-
-    As in one upload, a transition then leads to the very row of the states that the next step has.
-    """
-    last = log.last_steps
-    assert last is not None
-    successors = log.episodes.successors()
-    goes_on = successors != np.arange(log.n)
-    next_rows = np.where(goes_on, log.phi.rows[successors], log.phi_next.rows)
-    picks, episodes = shared_ids(last.ids, log.episodes.ids)
-    last_rows = last.states.copy()
-    last_rows[picks] = next_rows[log.episodes.ends[episodes]]
-
-    is_used = np.zeros(len(log.phi.states), bool)
-    is_used[np.concatenate([log.phi.rows, next_rows, last_rows, last.latest])] = True
-    states = log.phi.states[is_used]
-    new_row = np.cumsum(is_used) - 1
-    return replace(
-        log,
-        phi=RowView(states, new_row[log.phi.rows]),
-        phi_next=RowView(states, new_row[next_rows]),
-        last_steps=replace(last, states=new_row[last_rows], latest=new_row[last.latest]),
+def _merged_ledger(batches: Sequence[Transitions]) -> Ledger | None:
+    ledgers = [batch.ledger for batch in batches if batch.ledger]
+    if not ledgers:
+        return None
+    rows = LoggedRows.concatenate([ledger.rows for ledger in ledgers])
+    states = _shifted([ledger.rows.state for ledger in ledgers], _state_counts(batches))
+    episodes = LoggedEpisodes.concatenate([ledger.episodes for ledger in ledgers])
+    return Ledger(
+        rows=replace(rows, state=states),
+        episodes=episodes[_last_occurrences(episodes.serial)],
+        withdrawals=Withdrawals.concatenate([ledger.withdrawals for ledger in ledgers]),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Indices
 from sparsetd.data.batches import batch_metadata
-from sparsetd.data.episodes import Episodes, shared_ids
+from sparsetd.data.episodes import Episodes, is_among, shared_ids
 from sparsetd.data.layout import Reading
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank
@@ -90,9 +90,9 @@ def _open_last_steps(metadata: Sequence[Transitions]) -> Iterator[tuple[int, Ind
             continue
         picks = np.flatnonzero(last_steps.is_open)
         if len(last_steps.ids) and len(continued):
-            picks = picks[~np.isin(last_steps.ids[picks], continued)]
+            picks = picks[~is_among(last_steps.ids[picks], continued)]
         if index:
-            continued = np.union1d(continued, last_steps.ids)
+            continued = np.append(continued, last_steps.ids)
         if len(picks):
             yield index, picks
 
@@ -111,8 +111,9 @@ def episodes_of_last_steps(
     steps = np.zeros(len(picks), int)
     numbers[rows >= 0] = batch.episodes.number[rows[rows >= 0]]
     steps[rows >= 0] = batch.episodes.step[rows[rows >= 0]] + 1
-    # A batch may repeat the last step of an episode that it adds no step to.
-    for earlier in reversed(metadata[:index] if len(batch.last_steps.ids) else ()):
+    # A batch may repeat the last step of an episode that it adds no step to, and a merged batch
+    # may hold a state twice.
+    for earlier in reversed(metadata[: index + 1] if len(batch.last_steps.ids) else ()):
         if not len(unknown := np.flatnonzero(numbers < 0)):
             break
         ours, theirs = shared_ids(batch.last_steps.ids[picks[unknown]], earlier.episodes.ids)

@@ -21,13 +21,13 @@ def numbers_by_id(batches: Sequence[Transitions]) -> Indices | None:
 
     None if those are its numbers already, or if some episodes have no id.
     """
-    if len(batches) == 1:
-        return None
     episodes = [batch_metadata(batches, index).episodes for index in range(len(batches))]
     if any(len(each.ids) < len(each.ends) for each in episodes):
         return None
     numbers = np.concatenate([each.number[each.ends] for each in episodes])
     ids = np.concatenate([each.ids.astype(str) for each in episodes])
+    if (np.diff(numbers) > 0).all() and _are_in_order(ids):  # As after one upload.
+        return None
     _, first = np.unique(numbers, return_index=True)
     ranks = np.argsort(id_order(ids[first]))
     return None if (np.diff(ranks) > 0).all() else ranks
@@ -36,6 +36,11 @@ def numbers_by_id(batches: Sequence[Transitions]) -> Indices | None:
 def renumbered(batches: Sequence[Transitions], numbers: Indices) -> Sequence[Transitions]:
     """The batches with episode e numbered `numbers[e]`."""
     return converted(batches, functools.partial(_renumber, numbers))
+
+
+def _are_in_order(ids: Array) -> bool:
+    growth = np.diff(np.strings.str_len(ids))
+    return bool(((growth > 0) | ((growth == 0) & (ids[1:] > ids[:-1]))).all())
 
 
 def _renumber(numbers: Indices, batch: Transitions) -> Transitions:

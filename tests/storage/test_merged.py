@@ -99,7 +99,7 @@ def assert_same_dataset(dataset, plain):
 @pytest.mark.parametrize("name", FEEDS)
 def test_merging_changes_no_append_fit_or_prediction(arrays, name):
     dataset, plain = both(arrays, name, 7)
-    assert n_pieces(dataset) == (7 if name == "held-back endings" else 4)
+    assert n_pieces(dataset) == 4
     assert_same_dataset(dataset, plain)
 
 
@@ -114,7 +114,7 @@ def test_merging_twice_changes_no_default_fit_policy_or_backtest(arrays, name, s
     earlier = assert_same_fit(dataset, plain, gamma=0.9, method="fitted_q", n_batches=10)
     models = {"m": earlier.function}
     assert_same_fit(dataset, plain, models, policy={"model_id": "m"}, **LSTD)
-    options = FitOptions.parse(**LSTD)
+    options = FitOptions.parse(**LSTD, n_batches=len(dataset.batches))
     assert_close(*(as_json(backtest(each.open(), options)) for each in (dataset, plain)))
 
 

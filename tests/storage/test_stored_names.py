@@ -6,14 +6,17 @@ alias. To add one, give it a default for the old files, and list it here.
 
 import typing
 
+import pyarrow as pa
 import pytest
 
+from sparsetd import read_table
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.data.layout import Layout, Record
 from sparsetd.predict.profile import Profile
 from sparsetd.predict.provenance import Provenance
 from sparsetd.predict.steps import Steps
+from sparsetd_storage.files.batches import batch_to_arrays
 
 FACTOR = "variable shape origin low high share"
 
@@ -25,10 +28,12 @@ STORED_NAMES = {
     "layout.reading": (
         "kind options roles rows dated zoned decimal date_order units partial_period gaps "
         "last_time n_filled n_open_steps n_open_episodes lost_last_steps continuous_action spells "
-        "text_ids"
+        "text_ids withdrawn grain blank_columns unmatched lacks_transitions"
     ),
     "layout.reading.spells": "start end n_events n_follow_ups",
-    "layout.reading.rows": "total used successor_only empty alone after_until incomplete",
+    "layout.reading.rows": "total used successor_only empty alone after_until incomplete repeated",
+    "layout.reading.withdrawn": "n_transitions n_terminated n_episodes",
+    "layout.reading.grain": "has_fractions has_times_of_day splits_periods",
     "basis": "inputs expansion names",
     "basis.inputs": "names used",
     "basis.inputs.used": (
@@ -107,3 +112,16 @@ def test_a_record_is_written_and_read_under_its_stored_names(path):
     blank = record.model_construct(**dict.fromkeys(record.model_fields))
     assert list(blank.model_dump(mode="json", warnings=False)) == names
     assert list(record.model_json_schema(mode="validation")["properties"]) == names
+
+
+def test_a_ledger_is_written_under_its_stored_names():
+    log = {"episode": [1, 1], "reward": [1, 2], "terminated": [False, True]}
+    arrays = batch_to_arrays(read_table(pa.table(log)).batches[0])
+    stored = {
+        "row": "serial position time state blanks reward action propensity",
+        "episode": "serial id first_time last_time until terminated terminated_by_default n_steps "
+        "ends whole is_open number n_rows n_unused n_after_until n_filled",
+        "withdrawal": "number step",
+    }
+    names = [f"ledger_{kind}_{name}" for kind, each in stored.items() for name in each.split()]
+    assert [name for name in arrays if name.startswith("ledger_")] == names
