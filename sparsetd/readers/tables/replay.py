@@ -41,8 +41,8 @@ class History:
         is_observed = rows.time <= extents.until[rows.episode]
         is_kept = is_observed & (step < extents.n_steps[rows.episode])
         # A row far beyond `until` may lie more periods away than an integer can count.
-        step = np.minimum(step, extents.n_steps[rows.episode]).astype(int)
-        return cls(rows, position, step, is_kept)
+        capped = np.minimum(step, extents.n_steps[rows.episode]).astype(int)
+        return cls(rows, position, capped, is_kept)
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def test_a_feed_that_is_merged_as_it_grows_is_one_upload(seed):
     for rows in "last", "all":
         scores = (model.predict(rows=rows).to_pandas() for model in (ours, theirs))
         pd.testing.assert_frame_equal(*scores, atol=1e-6)
-    assert ours.backtest(steps=2).rmse == pytest.approx(theirs.backtest(steps=2).rmse, rel=1e-4)
+    assert ours.backtest(steps=2).rmse == pytest.approx(theirs.backtest(steps=2).rmse, abs=1e-4)
 
 
 def table(rows, header="episode,time,x,reward,terminated"):
