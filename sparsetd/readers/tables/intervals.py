@@ -32,15 +32,21 @@ JOIN_TOLERANCE = 1e-9
 def require_declared_stop(roles: Roles, options: TableOptions) -> None:
     """Refuse a log of start/stop rows that is read as if each row were a moment.
 
-    That is wrong where each step pays a fixed reward, or where the rows are timed by their ends and
-    their starts pass for a measurement.
+    With a period, that is wrong where the reward counts steps or endings, or where the rows are
+    timed by their ends and their starts pass for a measurement. Without one, evenly spaced rows
+    are steps, and others are refused as uneven.
     """
-    time = roles.columns.get("time")
-    if time is None or "stop" in roles.columns or options.period == "row":
+    if "stop" in roles.columns:
+        _require_reward_at_start(roles)
         return
+    if not options.resamples:
+        return
+    time = roles.columns.get("time")
+    pays_by_time = roles.fixed_reward is not None or _pays_for_ending(roles)
     for start, stop in _named_pairs(roles):
-        counts_steps = roles.fixed_reward is not None and time in (start, stop)
-        if counts_steps or (time == stop and start in roles.features and options.resamples):
+        if stop == roles.columns.get("until") and "end" in casefolded(roles.header.names[stop]):
+            continue  # An end_date is usually the last day, which is what until means.
+        if (pays_by_time and time in (start, stop)) or (time == stop and start in roles.features):
             start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
             raise InputError(
                 f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of "
@@ -53,6 +59,8 @@ def with_interval_ends(log: Log, scan: Scan, options: TableOptions, period: Peri
     """The log, in which each episode is watched until just before its last stop."""
     steps = log.steps
     stops = read_time_column(scan.cells["stop"], scan, options, log, period)[steps.state_index]
+    remedy = "Fill it in, or leave such rows out with drop_incomplete=true"
+    _require_rows(log, scan, ~np.isnan(stops), f"every row needs a stop. {remedy}")
     _require_rows(log, scan, stops > steps.time, "a row needs a stop that is later than its time")
     misses = np.abs(np.roll(steps.time, -1) - stops) > JOIN_TOLERANCE * period.duration
     if (breaks := np.flatnonzero(misses & ~steps.is_last)).size:
@@ -80,6 +88,21 @@ def _require_rows(log: Log, scan: Scan, is_valid_step: Mask, problem: str) -> No
     is_valid = np.empty(len(is_valid_step), bool)  # In the order of the file.
     is_valid[log.steps.state_index] = is_valid_step
     scan.cells["stop"].require(is_valid, problem)
+
+
+def _require_reward_at_start(roles: Roles) -> None:
+    """Refuse to pay for an ending, which comes at a row's stop, in the row's first period."""
+    if _pays_for_ending(roles):
+        name = roles.header.names[roles.columns["reward"]]
+        raise InputError(
+            f"Column {quoted(name)} marks an ending at each row's stop, but a row's reward is paid "
+            "at its start, which would be too early. Use reward=1 for the time survived, or give "
+            "each period a row and leave out stop."
+        )
+
+
+def _pays_for_ending(roles: Roles) -> bool:
+    return "reward" in roles.columns and roles.columns["reward"] == roles.columns.get("terminated")
 
 
 def _named_pairs(roles: Roles) -> list[tuple[int, int]]:

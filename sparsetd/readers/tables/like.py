@@ -70,12 +70,16 @@ def require_same_steps(reading: Reading | None, fitted: Reading | None) -> None:
 
 
 def _literal_ids(fitted: Reading, options: TableOptions) -> list[str]:
-    """The table's episode column, if the model's was listed under `categorical`."""
-    episode = fitted.options.get("episode", "episode")
-    if casefolded(episode) not in map(casefolded, fitted.options.get("categorical", ())):
+    """The columns of the table's key whose counterparts in the model's were `categorical`."""
+    listed = set(map(casefolded, fitted.options.get("categorical", ())))
+    fitted_key = fitted.options.get("episode", "episode")
+    key = options.episode or fitted_key
+    if casefolded(key) in ("none", "endings", "row"):
         return []
-    column = options.episode or episode
-    return [] if casefolded(column) in ("none", "endings", "row") else [column]
+    if casefolded(fitted_key) in listed:
+        return [key]
+    parts = zip(key.split(","), fitted_key.split(","), strict=False)
+    return [part.strip() for part, theirs in parts if casefolded(theirs.strip()) in listed]
 
 
 def _period(options: TableOptions, dated: bool) -> Period | None:

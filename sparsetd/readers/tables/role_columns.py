@@ -21,6 +21,10 @@ from sparsetd.readers.tables.scan import Scan
 
 _TOTAL_WORDS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合計", "総計", "計")
 
+_NEEDS_EPISODE = (
+    "every row needs an episode. Fill it in, or leave such rows out with drop_incomplete=true"
+)
+
 _CHANGED_BY_LABEL = r"[^!-~]|[.,]0+$|(?i)^(true|false)$"
 """Matches any text that `label` might spell differently."""
 
@@ -166,7 +170,7 @@ def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
     ids = labels[first]
     id_of_row = id_of_distinct[inverse]
     if ids[0] == "":
-        raise cells.error((id_of_row == 0).argmax(), "every row needs an episode. Fill it in")
+        raise cells.error((id_of_row == 0).argmax(), _NEEDS_EPISODE)
     if not literal_ids:
         _require_real_ids(cells, keys, id_of_row)
     last_id = id_of_row[-1]
@@ -195,8 +199,7 @@ def _require_real_ids(cells: Cells, ids: Array, id_of_row: Indices) -> None:
     """Refuse ids that stand for a blank, or that have lost digits and so may merge episodes."""
     cells.require(
         ~missing_ids(ids)[id_of_row],
-        "every row needs an episode. Fill it in, or list the column under categorical if "
-        "that is a real id",
+        f"{_NEEDS_EPISODE}. If that is a real id, list the column under categorical",
     )
     if pa.types.is_floating(cells.values.type):
         is_rounded = rounded_ids(to_numpy(cells.values))

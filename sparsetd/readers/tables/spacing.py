@@ -57,5 +57,6 @@ def _uneven_error(log: Log, i: int, usual_gap: float) -> InputError:
         f"The times are uneven: {place}, of {log.describe_episode(steps.episode[i])}, are "
         f"{describe_gap(gap, log.dated)} apart, and others {describe_gap(usual_gap, log.dated)}. "
         f"Use {choice} length of time, to sum the rewards in each period and fill in the silent "
-        "ones; or period=row if each row is one step however long it took."
+        "ones; or period=row if each row is one step however long it took. If a column says "
+        "when each row stops, as in start/stop survival data, name it with stop=COLUMN."
     )

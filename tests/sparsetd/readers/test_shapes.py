@@ -184,3 +184,49 @@ def test_incomplete_rows_are_dropped_and_counted_only_on_request(tmp_path):
     assert (rows.incomplete, rows.total - rows.empty) == (3, len(LOG) + 3)
     with pytest.raises(sparsetd.InputError, match="drop_incomplete"):
         sparsetd.read_table(LOG.assign(time=LOG.time.where(LOG.index != 7)))
+
+
+@pytest.mark.parametrize("time", ["tstart", "tstop"])
+def test_evenly_spaced_intervals_are_steps_without_stop(time):
+    months = intervals()[1]
+    rows = months.rename(columns={"time": "tstart"}).assign(tstop=months.time + 1)
+    data = sparsetd.read_table(rows, time=time, reward=1, features="dose")
+    assert_same_fit(data, sparsetd.read_table(months, reward=1))
+
+
+def test_an_end_date_may_be_the_last_day_watched():
+    rows = {"episode": [1, 2], "start_date": "2024-01-01", "end_date": "2024-01-03"}
+    options = {"time": "start_date", "until": "end_date", "period": "day"}
+    log = pd.DataFrame(rows).assign(terminated=True)
+    assert sparsetd.fit(log, reward=1, gamma=1, **options).policy_value.estimate == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"reward": "dose"}, "uneven.*stop=COLUMN"),
+        ({"reward": 1}, "uneven.*stop=COLUMN"),
+        ({"reward": "terminated", "period": 1}, "stop=tstop"),
+        ({"reward": "terminated", "stop": "tstop"}, "too early"),
+        ({"reward": "terminated:true", "stop": "tstop"}, "too early"),
+    ],
+)
+def test_intervals_that_would_be_mistimed_are_refused(options, message):
+    with pytest.raises(sparsetd.InputError, match=message):
+        sparsetd.read_table(intervals()[0], time="tstart", terminated="terminated", **options)
+
+
+@pytest.mark.parametrize(
+    ("column", "blank"), [("episode", None), ("episode", "NA"), ("tstop", None)]
+)
+def test_a_blank_id_or_stop_names_the_option_that_drops_it(column, blank):
+    rows = intervals()[0].astype({column: str})
+    rows.loc[0, column] = blank
+    with pytest.raises(sparsetd.InputError, match=r"Row 0.*drop_incomplete"):
+        sparsetd.read_table(rows, time="tstart", stop="tstop", reward=1)
+
+
+def test_a_literal_part_of_a_key_stays_literal_in_predictions():
+    log = LOG.assign(country=np.where(LOG.episode % 2, "NA", "ZA"))
+    model = sparsetd.fit(log, episode="country,episode", categorical="country", **LSTD)
+    assert "NA|1" in model.predict(log)["episode"].tolist()
