@@ -30,23 +30,13 @@ JOIN_TOLERANCE = 1e-9
 
 
 def require_declared_stop(roles: Roles, options: TableOptions) -> None:
-    """Refuse a log of start/stop rows that is read as if each row were a moment.
-
-    With a period, that is wrong where the reward counts steps or endings, or where the rows are
-    timed by their ends and their starts pass for a measurement. Without one, evenly spaced rows
-    are steps, and others are refused as uneven.
-    """
+    """Refuse a log of start/stop rows whose roles would put its steps or rewards at wrong times."""
     if "stop" in roles.columns:
+        _require_start(roles)
         _require_reward_at_start(roles)
         return
-    if not options.resamples:
-        return
-    time = roles.columns.get("time")
-    pays_by_time = roles.fixed_reward is not None or _pays_for_ending(roles)
     for start, stop in _named_pairs(roles):
-        if stop == roles.columns.get("until") and "end" in casefolded(roles.header.names[stop]):
-            continue  # An end_date is usually the last day, which is what until means.
-        if (pays_by_time and time in (start, stop)) or (time == stop and start in roles.features):
+        if _is_mistimed(roles, options, start, stop):
             start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
             raise InputError(
                 f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of "
@@ -88,6 +78,33 @@ def _require_rows(log: Log, scan: Scan, is_valid_step: Mask, problem: str) -> No
     is_valid = np.empty(len(is_valid_step), bool)  # In the order of the file.
     is_valid[log.steps.state_index] = is_valid_step
     scan.cells["stop"].require(is_valid, problem)
+
+
+def _is_mistimed(roles: Roles, options: TableOptions, start: int, stop: int) -> bool:
+    """Whether it is wrong to take each row from `start` to `stop` for a moment.
+
+    With a period it is, if the reward counts steps or endings, or if the rows are timed by their
+    ends and their starts pass for a measurement. Without one, uneven rows are refused anyway and
+    even ones are steps. Only both signs together count then, since lone rows show no spacing.
+    """
+    time = roles.columns.get("time")
+    if options.period == "row" or time not in (start, stop):
+        return False
+    if stop == roles.columns.get("until") and "end" in casefolded(roles.header.names[stop]):
+        return False  # An end_date is usually the last day, which is what until means.
+    pays_by_time = roles.fixed_reward is not None or _pays_for_ending(roles)
+    is_timed_by_end = time == stop and start in roles.features
+    if options.resamples:
+        return pays_by_time or is_timed_by_end
+    return pays_by_time and is_timed_by_end
+
+
+def _require_start(roles: Roles) -> None:
+    if "time" not in roles.columns:
+        raise InputError(
+            f"stop needs the time at which each row starts; {roles.header.describe()}. Name it "
+            "with time=COLUMN."
+        )
 
 
 def _require_reward_at_start(roles: Roles) -> None:

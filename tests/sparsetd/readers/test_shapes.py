@@ -230,3 +230,13 @@ def test_a_literal_part_of_a_key_stays_literal_in_predictions():
     log = LOG.assign(country=np.where(LOG.episode % 2, "NA", "ZA"))
     model = sparsetd.fit(log, episode="country,episode", categorical="country", **LSTD)
     assert "NA|1" in model.predict(log)["episode"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"time": "tstop"}, "stop=tstop"), ({"stop": "tstop"}, "stop needs the time")],
+)
+def test_lone_intervals_need_both_ends_named(options, message):
+    rows = intervals()[0].drop_duplicates("episode")
+    with pytest.raises(sparsetd.InputError, match=message):
+        sparsetd.read_table(rows, reward=1, **options)
