@@ -10,7 +10,7 @@ import orjson
 from sparsetd.api.outputs import output_format, replacing, require_table, warn_of
 from sparsetd.client.resources import Resource
 from sparsetd.client.transport import Transport
-from sparsetd.client.uploads import table_body
+from sparsetd.client.uploads import table_body, with_joined_key
 from sparsetd.errors import Diagnostic, InputError
 
 _POLL_SECONDS = 5
@@ -63,7 +63,7 @@ class Analyses:
             raise InputError("This is no table; give a stored dataset as dataset=….")
         require_table(table, scoring.table_options)
         dataset = scoring.dataset
-        parameters = {"rows": scoring.rows, **scoring.table_options}
+        parameters = {"rows": scoring.rows, **with_joined_key(scoring.table_options)}
         body = None
         if table is None:
             parameters["dataset_id"] = dataset["id"] if isinstance(dataset, Mapping) else dataset

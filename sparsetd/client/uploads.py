@@ -104,9 +104,16 @@ class Uploader:
         else:
             path = "/datasets"
             options = {**options, "name": name}
+        options = with_joined_key(options)
         # An empty list would vanish from the URL.
         params = {option: "" if value == [] else value for option, value in options.items()}
         return Resource(self.transport.json("POST", path, body, **params))
+
+
+def with_joined_key(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The options with a list of `episode` columns as one parameter, of which a URL has one."""
+    key = options.get("episode")
+    return {**options, "episode": ",".join(key)} if isinstance(key, list | tuple) else options
 
 
 def _file_chunks(path: Path, report: Report) -> Iterator[bytes]:

@@ -37,12 +37,29 @@ def require_declared_stop(roles: Roles, options: TableOptions) -> None:
         return
     for start, stop in _named_pairs(roles):
         if _is_mistimed(roles, options, start, stop):
-            start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
-            raise InputError(
-                f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of "
-                f"each row's interval. Use time={start_name} with stop={stop_name}. If a row is "
-                f"one step, use period=row; if it is a moment, remove or rename the other column."
-            )
+            raise _undeclared_error(roles, start, stop)
+
+
+def require_equal_lengths(scan: Scan, roles: Roles, options: TableOptions) -> None:
+    """Refuse to count rows as steps, in a log with no time, if they are unequal intervals."""
+    if roles.fixed_reward is None or options.period is not None:
+        return
+    for start, stop in _named_pairs(roles):
+        if start in roles.features and stop in roles.features:
+            pair = [roles.features.index(start), roles.features.index(stop)]
+            lengths = np.diff(scan.states[:, pair], axis=1)
+            are_numbers = all(scan.columns[feature].kind == "number" for feature in pair)
+            if are_numbers and (lengths > 0).all() and not np.allclose(lengths, lengths[0]):
+                raise _undeclared_error(roles, start, stop)
+
+
+def _undeclared_error(roles: Roles, start: int, stop: int) -> InputError:
+    start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
+    return InputError(
+        f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of each "
+        f"row's interval. Use time={start_name} with stop={stop_name}. If a row is one step, use "
+        "period=row; if it is a moment, remove or rename the other column."
+    )
 
 
 def with_interval_ends(log: Log, scan: Scan, options: TableOptions, period: Period) -> Log:

@@ -32,7 +32,7 @@ _MIN_SAMPLED_VALUES = 20
 _NUMBER_LIKE = re.compile(r"[-+(<>~$€£¥ ]*\d[\d.,' ]*[-)%]?")
 _NUMBER_WITH_UNIT = re.compile(rf"{_NUMBER_LIKE.pattern}( \D{{1,8}}|[a-z]{{2,4}}|/\d+)?")
 _VECTOR = re.compile(r"\[[-+\d.e\s,]+\]")
-_REMEDY = "Correct it, leave it blank, or list the column under categorical"
+_REMEDY = "Correct it, leave it blank, or list the column under categorical or ignore"
 
 
 class FeatureParser:

@@ -15,6 +15,11 @@ def _as_text(value: Any) -> Any:
     return str(value) if is_scalar else value
 
 
+def _as_key(value: Any) -> Any:
+    """Python callers may list the columns of a key."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -28,7 +33,7 @@ class TableOptions(Options):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    episode: Text | None = Field(
+    episode: Annotated[Text, BeforeValidator(_as_key)] | None = Field(
         None,
         description="The column of episode ids, or several with commas; `row` if each row is an "
         "episode; `none` for one trajectory; `endings` if a new episode follows each terminated or "

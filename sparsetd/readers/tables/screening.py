@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sparsetd._utils.arrays import row_slices
 from sparsetd.readers.tables.hidden_roles import find_row_counters, require_no_hidden_time
+from sparsetd.readers.tables.intervals import require_equal_lengths
 from sparsetd.readers.tables.leakage.detection import find_leaks
 from sparsetd.readers.tables.logs import terminated_by_default
 from sparsetd.readers.tables.options import TableOptions
@@ -32,6 +33,7 @@ def screen_features(
         counters = find_row_counters(scan.states, scan.columns, log.n_episodes)
         counters = [j for j in counters if roles.features[j] not in roles.categorical]
     if "time" not in roles.columns and options.time is None:
+        require_equal_lengths(scan, roles, options)
         counter_names = [scan.columns[j].name for j in counters]
         require_no_hidden_time(scan, log.steps, counter_names, assumes_even=options.period is None)
     if counters:

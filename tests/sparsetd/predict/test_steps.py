@@ -117,7 +117,8 @@ def test_state_values_take_the_step_too():
 def test_predictions_follow_each_episodes_history(history):
     model = learn(trial(), history=history)
     assert model.predict(rows="all")["action"].to_pylist() == BEST * 400
-    assert model.predict()["action"].to_pylist() == [None] * 400
+    with pytest.warns(UserWarning, match="all_terminated"):
+        assert model.predict()["action"].to_pylist() == [None] * 400
     # Episode 1 awaits its second decision, 2 its third, and 3 its first; 0 is over.
     log = trial(4).iloc[[0, 1, 2, 3, 4, 6, 7, 8, 9]].copy()
     log.loc[[4, 8, 9], ["action", "reward", "terminated"]] = None, np.nan, False

@@ -28,7 +28,7 @@ def test_a_key_of_several_columns():
     ids = LOG.assign(episode=log.shop.astype(str) + "|" + log.card.astype(str))
     assert_same_fit(data, ids)
     assert sparsetd.fit(data, **LSTD).predict(log)["episode"][:2].tolist() == ["0|0", "0|1"]
-    kept = sparsetd.read_table(log, episode="shop,card", features="shop,premium")
+    kept = sparsetd.read_table(log, episode=["shop", "card"], features="shop,premium")
     assert kept.layout.feature_names == ["shop", "premium"]
 
     log.loc[5, "card"] = np.nan
@@ -117,6 +117,12 @@ def test_start_stop_rows_count_the_periods_between(tmp_path):
     assert_same_fit(sparsetd.read_table(tenths, period=0.1, **options), clean)
     with pytest.raises(sparsetd.InputError, match="say with period"):
         sparsetd.read_table(tenths, **options)
+
+
+def test_intervals_with_no_time_named_are_not_counted_as_one_step_each():
+    rows = intervals()[0].rename(columns={"tstart": "start", "tstop": "stop"})
+    with pytest.raises(sparsetd.InputError, match="time=start with stop=stop"):
+        sparsetd.read_table(rows.groupby("episode").tail(1), reward=1)
 
 
 def test_death_at_time_three_is_three_periods():

@@ -84,7 +84,7 @@ def test_appended_ids_take_the_stored_spelling():
     earlier = Data(earlier.batches, earlier.layout.model_copy(update={"as_written": False}))
     rows = np.arange(4)
     cells = {"episode": Cells.of("episode", pa.array([WIDE_12, "№1", "№2", None]), rows)}
-    scan = Scan(np.empty((4, 0)), [], np.empty(0, bool), cells, [], rows, 0, NumberParser())
+    scan = Scan(np.empty((4, 0)), [], np.empty(0, bool), cells, [], rows, 0, 0, {}, NumberParser())
     ids = with_stored_ids(scan, earlier).cells["episode"].values
     assert ids.to_pylist() == ["12", "No1", "№2", ""]
 
