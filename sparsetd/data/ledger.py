@@ -95,6 +95,8 @@ class Withdrawals(Entries):
 
     number: Indices
     step: Indices
+    n_stored_before: Indices
+    """How many transitions, withdrawn ones included, the batches before its own hold."""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,10 @@ def settled_batches(batches: Sequence[Transitions]) -> Sequence[Transitions]:
     if not len(withdrawals):
         return converted_each(batches, [functools.partial(_with_last_steps, m) for m in latest])
 
-    standing = _standing_rows(metadata, withdrawals)
+    numbers = np.concatenate([batch.episodes.number for batch in metadata]).astype(int)
+    steps = np.concatenate([batch.episodes.step for batch in metadata])
+    batch_starts = np.cumsum([batch.n for batch in metadata])[:-1]
+    standing = np.split(standing_rows(numbers, steps, withdrawals), batch_starts)
     has_rows = np.zeros(metadata[-1].episodes.total, bool)
     for batch, stands in zip(metadata, standing, strict=True):
         has_rows[batch.episodes.number[stands]] = True
@@ -54,9 +57,8 @@ def n_withdrawals(batches: Sequence[Transitions]) -> int:
     return sum(len(ledger.withdrawals) for ledger in ledgers if ledger)
 
 
-def _standing_rows(metadata: list[Transitions], withdrawals: Withdrawals) -> list[Mask]:
-    numbers = np.concatenate([batch.episodes.number for batch in metadata]).astype(int)
-    steps = np.concatenate([batch.episodes.step for batch in metadata])
+def standing_rows(numbers: Indices, steps: Indices, withdrawals: Withdrawals) -> Mask:
+    """Which of the transitions with these episode numbers and steps are not withdrawn."""
     stride = int(steps.max()) + 1
     keys = numbers * stride + steps
     withdrawn_keys, counts = np.unique(
@@ -66,7 +68,7 @@ def _standing_rows(metadata: list[Transitions], withdrawals: Withdrawals) -> lis
     stands = np.ones(len(keys), bool)
     n_withdrawn = counts[np.searchsorted(withdrawn_keys, keys[rows])]
     stands[rows] = ranks_among_equals(keys[rows]) >= n_withdrawn
-    return np.split(stands, np.cumsum([batch.n for batch in metadata])[:-1])
+    return stands
 
 
 def _latest_last_steps(metadata: list[Transitions]) -> list[Mask]:

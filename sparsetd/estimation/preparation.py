@@ -7,6 +7,7 @@ their statistics.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xxhash
@@ -106,15 +107,23 @@ class _Features:
     """The new number of each stored episode, if they were renumbered."""
 
 
+@dataclass(frozen=True)
+class RevisedProblem(Problem):
+    """The problem of a log whose later batches withdrew transitions."""
+
+    stored: Sequence[Transitions] = ()
+    """The batches with their ledgers and withdrawn transitions."""
+
+
 def prepare(
     data: Data, options: FitOptions, cache: Cache, progress: Callable[[float], None]
 ) -> Problem:
     """The TD problem that `options` pose on `data`."""
     layout = data.layout
-    batches = first_batches(data.batches, options)
-    options = options.model_copy(update={"n_batches": count_uploads(batches)})
-    n_withdrawn = n_withdrawals(batches)
-    batches = settled_batches(batches)
+    stored = first_batches(data.batches, options)
+    options = options.model_copy(update={"n_batches": count_uploads(stored)})
+    n_withdrawn = n_withdrawals(stored)
+    batches = settled_batches(stored)
     if _stores_features(layout, options):
         features = _stored_features(batches, layout, options)
     else:
@@ -123,7 +132,8 @@ def prepare(
         tabular = {"basis": BasisOptions(kind="one_hot"), "history": False}
         features = _build_features(batches, layout, options.model_copy(update=tabular), cache)
     statistics = _sufficient_statistics(features, n_withdrawn, cache, progress)
-    return Problem(
+    make_problem = partial(RevisedProblem, stored=stored) if n_withdrawn else Problem
+    return make_problem(
         batches=features.batches,
         statistics=statistics,
         names=features.basis.names if features.basis else layout.names(statistics.k),

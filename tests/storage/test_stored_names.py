@@ -121,7 +121,7 @@ def test_a_ledger_is_written_under_its_stored_names():
         "row": "serial position time state blanks reward action propensity",
         "episode": "serial id first_time last_time until terminated terminated_by_default n_steps "
         "ends whole is_open number n_rows n_unused n_after_until n_filled",
-        "withdrawal": "number step",
+        "withdrawal": "number step n_stored_before",
     }
     names = [f"ledger_{kind}_{name}" for kind, each in stored.items() for name in each.split()]
     assert [name for name in arrays if name.startswith("ledger_")] == names

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparsetd._utils.arrays import Indices
+from sparsetd._utils.arrays import Indices, Mask
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.evaluation.fingerprint import begins_with, overlaps
+from sparsetd.data.labels import sorted_order
+from sparsetd.data.revisions import Revisions
+from sparsetd.estimation.preparation import RevisedProblem
 from sparsetd.inference.estimates import LinearizedEstimate, SamplingError
-from sparsetd.predict.provenance import HeldOutValue, Provenance
+from sparsetd.predict.provenance import DatasetFingerprint, HeldOutValue, Provenance
 
 NOT_HELD_OUT = (
     "That model was fitted to some of these very rows, which would flatter its policy. Measure it "
@@ -24,15 +27,18 @@ def unseen_rows(data: DecisionData, provenance: Provenance | None) -> Indices | 
     if provenance is None:
         return np.arange(data.n_rows)
     fingerprint = provenance.fingerprint
-    n_seen = fingerprint.n_rows if begins_with(data, fingerprint) else 0
-    if n_seen == data.n_stored_rows:
+    is_seen = _seen_rows(data, fingerprint)
+    if is_seen.all():
+        has_same_rows = fingerprint.n_rows == len(is_seen) and begins_with(data, fingerprint)
         is_same_problem = (provenance.gamma, provenance.n_imputed) == (data.gamma, data.n_imputed)
-        if provenance.held_out and provenance.held_out.is_checked and is_same_problem:
-            return from_record(provenance.held_out)
+        record = provenance.held_out
+        if record and record.is_checked and has_same_rows and is_same_problem:
+            return from_record(record)
         return LinearizedEstimate(reason=NOT_HELD_OUT)
-    if overlaps(data, fingerprint, first_row=n_seen):
+    after_last_seen = int(np.flatnonzero(is_seen).max(initial=-1)) + 1
+    if overlaps(data, fingerprint, first_row=after_last_seen):
         return LinearizedEstimate(reason=NOT_HELD_OUT)
-    return _rows_after(data, n_seen) if n_seen else np.arange(data.n_rows)
+    return _other_rows(data, is_seen) if is_seen.any() else np.arange(data.n_rows)
 
 
 def to_record(value: LinearizedEstimate) -> HeldOutValue:
@@ -67,8 +73,25 @@ def from_record(record: HeldOutValue) -> LinearizedEstimate:
     )
 
 
-def _rows_after(data: DecisionData, n_seen: int) -> Indices:
-    """The stored rows after the first `n_seen`, and the open steps that follow those rows."""
-    rows = np.arange(n_seen, data.n_rows)
-    follows_new_row = np.isin(rows, data.next_row[n_seen : data.n_stored_rows])
-    return rows[(rows < data.n_stored_rows) | follows_new_row]
+def _seen_rows(data: DecisionData, fingerprint: DatasetFingerprint) -> Mask:
+    """The stored rows that the fingerprint's model saw, if it was fitted to this dataset earlier.
+
+    A step that was withdrawn and stored anew counts as seen.
+    """
+    problem = data.problem
+    if isinstance(problem, RevisedProblem):
+        ranks = np.argsort(sorted_order(problem.layout.actions or []))
+        rank_of_code = np.append(ranks, -1)  # The last entry is for a log without actions.
+        for revision in Revisions.of(problem.stored).of_size(fingerprint.n_rows):
+            actions = rank_of_code[revision.action_codes]
+            if begins_with(replace(data, actions=actions, rewards=revision.rewards), fingerprint):
+                return revision.has_step
+    n_seen = fingerprint.n_rows if begins_with(data, fingerprint) else 0
+    return np.arange(data.n_stored_rows) < n_seen
+
+
+def _other_rows(data: DecisionData, is_seen: Mask) -> Indices:
+    """The stored rows that were not seen, and the open steps that follow those rows."""
+    new_rows = np.flatnonzero(~is_seen)
+    successors = data.next_row[new_rows]
+    return np.union1d(new_rows, successors[successors >= data.n_stored_rows])

@@ -74,7 +74,8 @@ def feed_transitions(
     after = recording.logged_episodes(
         replay, before, extents, outline.by_default[changed], numbers, is_open, arriving
     )
-    withdrawals, withdrawn = recording.withdrawals(before, replay.first_step, arriving)
+    n_stored = stored.n_transitions if stored else 0
+    withdrawals, withdrawn = recording.withdrawals(before, replay.first_step, n_stored, arriving)
     counts = recording.dataset_counts(before, after, scan, outline.n_repeated, previous)
 
     n_blanks = np.zeros(batch.k, int)

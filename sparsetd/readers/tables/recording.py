@@ -112,14 +112,14 @@ def logged_episodes(
 
 
 def withdrawals(
-    before: LoggedEpisodes, first_step: Indices, arriving: bool
+    before: LoggedEpisodes, first_step: Indices, n_stored: int, arriving: bool
 ) -> tuple[Withdrawals, Withdrawn]:
     """The stored transitions from each episode's `first_step` on, and their counts."""
     is_terminal = before.ends & before.whole
     counts = n_transitions(before.n_steps, is_terminal, arriving) - first_step
     episode = np.repeat(np.arange(len(before)), counts)
     step = np.arange(len(episode)) + (first_step - np.cumsum(counts) + counts)[episode]
-    return Withdrawals(before.number[episode], step), Withdrawn(
+    return Withdrawals(before.number[episode], step, np.full(len(step), n_stored)), Withdrawn(
         n_transitions=len(episode),
         n_terminated=int(np.count_nonzero(is_terminal & (counts > 0))),
         n_episodes=int(np.count_nonzero((first_step == 0) & (counts > 0))),

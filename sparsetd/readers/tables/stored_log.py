@@ -44,6 +44,11 @@ class StoredLog:
             _n_features=metadata[0].k,
         )
 
+    @property
+    def n_transitions(self) -> int:
+        """How many are stored, withdrawn ones included."""
+        return sum(batch.n for batch in self._metadata)
+
     def rows(self, serials: Indices) -> LoggedRows:
         """All rows of these episodes, in this order and then by position."""
         n_rows = self.episodes.n_rows[serials]
