@@ -177,6 +177,8 @@ def _require_continuity(
     if period and not has_intervals:
         origins = period.origins_at(np.nan_to_num(old.first_time))[episode]
         is_late = period.index(steps.time, origins) < period.index(last_time, origins)
+        # Stored rows that lie after `until` are in no step yet, so others may come before them.
+        is_late &= ~(steps.time > old.until[episode])
     else:
         is_late = steps.time <= last_time
     if (is_new & is_late).any():

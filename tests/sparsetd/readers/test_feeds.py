@@ -196,3 +196,15 @@ def test_an_interval_must_start_where_the_stored_one_stops():
         append(data, table("a,5,8,2,1", header))
     assert counts(append(data, table("a,3,8,2,1", header)))["n_transitions"] == 8
     assert counts(append(data, table("a,0,5,1,0 a,5,9,2,1", header)))["n_transitions"] == 9
+
+
+@pytest.mark.parametrize("until", ["4", "6"])
+def test_a_row_may_come_before_stored_rows_that_until_left_out(until):
+    first, second, third = "a,0,1,1,0,w a,1,2,2,0,w a,5,3,3,0,w", "a,3,4,4,0,w", "a,7,5,5,0,w"
+    header = "episode,time,x,reward,terminated,action"
+    fed = append(None, table(first, header), period=1, until="2")
+    fed = append(fed, table(second, header), until=until)
+    fed = append(fed, table(f"{first} {second} {third}", header), until="8")
+    whole = append(None, table(f"{first} {second} {third}", header), period=1, until="8")
+    assert counts(fed) == counts(whole)
+    assert transitions(fed) == transitions(whole)
