@@ -71,6 +71,7 @@ def test_the_lifetime_value_example_beats_a_constant(server, outside_data, tmp_p
     assert len(Path("scores.csv").read_text().splitlines()) == 1 + 23_570
 
 
+@pytest.mark.slow
 def test_fit_takes_a_horizon_in_the_place_of_gamma(server, tmp_path):
     LOG.to_csv(tmp_path / "log.csv", index=False)
     command = COMMAND, "fit", tmp_path / "log.csv", "--episode", "patient"

@@ -74,6 +74,7 @@ def test_lists_are_paged_newest_first(server):
     assert page["next_cursor"] is None
 
 
+@pytest.mark.slow
 def test_a_users_own_modules_neither_hide_ours_nor_are_hidden(tmp_path, monkeypatch):
     for name in "schemas", "storage", "service":
         (tmp_path / f"{name}.py").write_text("raise ImportError('this is the user’s own file')")
@@ -126,6 +127,7 @@ def test_everything_is_there_after_the_server_is_killed(tmp_path):
 
 
 @pytest.mark.parametrize("clash", ["folder", "port"])
+@pytest.mark.slow
 def test_a_second_server_is_refused(server, tmp_path, clash):
     port = server.url.rpartition(":")[2] if clash == "port" else "0"
     folder = server.data_dir if clash == "folder" else tmp_path

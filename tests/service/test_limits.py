@@ -112,6 +112,7 @@ def test_queued_fits(capped):
         expect(200, capped.post(f"/models/{model['id']}/cancel"))
 
 
+@pytest.mark.slow
 def test_a_fit_that_outgrows_its_memory_fails_alone(capped):
     states = np.random.default_rng(0).normal(size=(6000, 2))
     dataset = capped.upload(

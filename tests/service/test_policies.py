@@ -64,6 +64,7 @@ def stored_models(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_stored_model_answers_as_the_library_does(stored_models, kind):
     local = sparsetd.fit(**play(), **KINDS[kind])
     remote = stored_models[kind]

@@ -22,6 +22,7 @@ WITH_OPEN_STEPS = {"ds_47b7558fed465685b56f"}
 
 
 @pytest.mark.parametrize("folder", STORES, ids=lambda folder: folder.name)
+@pytest.mark.slow
 def test_a_released_store_opens_whole(folder, tmp_path):
     with Server(shutil.copytree(folder, tmp_path / "store")) as server:
         for path, answer in json.loads((folder / "answers.json").read_text()).items():
@@ -59,6 +60,7 @@ def test_a_released_model_file_answers_and_saves_as_it_did(file, tmp_path):
             np.testing.assert_array_equal(new[name], old[name], name)
 
 
+@pytest.mark.slow
 def test_released_logs_get_their_open_steps_or_say_that_they_are_lost(tmp_path):
     log = worlds.SUBSCRIBERS.log(40, (4, 4))  # Each of the stored logs is this one.
     churn = log.groupby("premium").terminated.mean().to_numpy()

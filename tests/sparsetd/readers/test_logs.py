@@ -122,6 +122,7 @@ def test_a_death_after_until_is_not_known_yet(read):
     assert moves(read(text, period=1, until=2)) == [(1, 1, 1), (1, 1, 0), (2, 2, 1), (2, None, 1)]
 
 
+@pytest.mark.slow
 def test_a_censored_survival_log_recovers_the_mean_lifetime():
     rng, n = np.random.default_rng(0), 20_000
     frail = rng.random(n) < 0.5
