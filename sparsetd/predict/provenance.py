@@ -27,7 +27,8 @@ class DatasetFingerprint(Record):
     digest: str
     """A hash of the actions and rewards, in order."""
     sketches: list[MinHash]
-    """One of the episodes' rewards and one of their states, so changing either hides nothing."""
+    """One of the episodes' rewards and one of their states, so changing either hides nothing.
+    A third, which release 0.2.0 lacks, is of the rewards in their order."""
 
 
 class HeldOutValue(_Aliased):

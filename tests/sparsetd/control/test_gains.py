@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import sparsetd
+from sparsetd.control.evaluation.held_out import NOT_HELD_OUT
 from tests.support.decisions import Mdp
 from tests.support.policy_scenarios import SCENARIOS
 
@@ -175,3 +176,24 @@ def test_a_cautious_policy_that_is_shown_to_be_worse_gives_way_to_an_unmeasured_
     model = sparsetd.fit(log, ending="truncated", gamma=0.9, policy="optimal")
     states = [{"wear": wear, "site": "a"} for wear in (0, 4)]
     assert model.action(observations=states).tolist() == ["run", "fix"]
+
+
+def noise_log(seed, pays):
+    """Sixty episodes of 22 steps, in which no action makes any difference."""
+    rng = np.random.default_rng(seed)
+    rows = np.arange(60 * 22)
+    cells = np.strings.add("c", rng.integers(60, size=len(rows)).astype(str))
+    log = pd.DataFrame({"episode": rows // 22, "time": rows % 22, "cell": cells})
+    return log.assign(action=rng.integers(2, size=len(rows)), reward=pays(rng, len(rows)))
+
+
+@pytest.mark.parametrize(
+    "pays", [lambda rng, n: rng.normal(size=n), lambda rng, n: rng.integers(2, size=n)]
+)
+def test_a_policy_is_not_measured_on_a_grown_export_of_its_own_data(pays):
+    options = {"ending": "truncated", "gamma": 0.5, "basis": "one_hot", "method": "lstd"}
+    log = noise_log(0, pays)
+    model = sparsetd.fit(log[log.time < 20], policy="optimal", **options)
+    assert sparsetd.fit(log, policy=model, **options).policy_value.reason == NOT_HELD_OUT
+    fresh = sparsetd.fit(noise_log(1, pays), policy=model, **options)
+    assert fresh.policy_value.reason != NOT_HELD_OUT
