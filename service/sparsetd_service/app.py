@@ -43,6 +43,8 @@ def create_app(settings: Settings, store: Store, metrics: Metrics) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,
+        servers=[{"url": settings.root_path}] if settings.root_path else None,
         responses=PROBLEM_RESPONSES,
     )
     # Routes are tried in order, and value queries are the ones that must be quick.

@@ -1,6 +1,5 @@
 """The parts of a running server that routes use."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from sparsetd.predict.model_file import profile_arrays
 from sparsetd.predict.value_function import ValueFunction
+from sparsetd_service.http.query_lanes import QueryLanes
 from sparsetd_service.jobs.analyses.calibration import Calibrations
 from sparsetd_service.jobs.analyses.profiles import PROFILE, completed
 from sparsetd_service.jobs.analyses.results import Results
@@ -43,8 +43,8 @@ class Context:
         self.results = Results(store, self._analysis_runner)
         self.scorings = Scorings(store, self._analysis_runner, settings)
         self.calibrations = Calibrations(self.results)
-        self.large_query_slots = asyncio.Semaphore(settings.workers)
-        """Limits how many large bodies of value queries are in memory at once."""
+        max_query_bytes = settings.workers * settings.max_query_size
+        self.query_lanes = QueryLanes(settings.workers, max_query_bytes, store.incoming)
         followers = (
             self.names.drop_outdated,
             self.functions.drop_outdated,

@@ -3,21 +3,22 @@
 import asyncio
 import threading
 from collections import OrderedDict
+from typing import NamedTuple
 
 from starlette.concurrency import run_in_threadpool
 
-from sparsetd.predict.model_file import action_arrays, profile_arrays
+from sparsetd._utils.object_sizes import deep_size
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd_storage.db.models import Models
 
-# Sizes are rough, and in numbers of eight bytes.
-_CAPACITY = 20_000_000
-_SIZE_PER_FUNCTION = 100
-_SIZE_PER_FEATURE = 3
-"""Its weight, and its least and greatest value."""
-_SIZE_PER_NAMED_FEATURE = 20
-
+_CAPACITY_BYTES = 160 << 20
 _MAX_NAMES = 1000
+
+
+class _Entry(NamedTuple):
+    function: ValueFunction
+    revision: int | None
+    n_bytes: int
 
 
 class FunctionCache:
@@ -25,37 +26,35 @@ class FunctionCache:
 
     def __init__(self, models: Models) -> None:
         self._models = models
-        self._functions: OrderedDict[str, ValueFunction] = OrderedDict()
-        self._revisions: dict[str, int | None] = {}
-        self._size = 0
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._n_bytes = 0
         self._n_deletions = 0
         self._loop = asyncio.get_running_loop()
         models.on_new_arrays = self.forget_soon
 
     def __contains__(self, model_id: str) -> bool:
-        return model_id in self._functions
+        return model_id in self._entries
 
     async def get(self, model_id: str) -> ValueFunction:
         """A model's value function, which is read from the database if it is not cached."""
-        function = self._functions.get(model_id)
-        if function:
-            self._functions.move_to_end(model_id)
-            return function
+        entry = self._entries.get(model_id)
+        if entry:
+            self._entries.move_to_end(model_id)
+            return entry.function
         n_deletions_before = self._n_deletions
-        revision, function = await run_in_threadpool(self._load, model_id)
+        entry = await run_in_threadpool(self._load, model_id)
         # A model deleted while it was loading must not come back to life here.
-        if n_deletions_before == self._n_deletions and model_id not in self._functions:
-            self._functions[model_id] = function
-            self._revisions[model_id] = revision
-            self._size += _approximate_size(function)
-            while self._size > _CAPACITY and len(self._functions) > 1:
-                self._remove(next(iter(self._functions)))
-        return function
+        if n_deletions_before == self._n_deletions and model_id not in self._entries:
+            self._entries[model_id] = entry
+            self._n_bytes += entry.n_bytes
+            while self._n_bytes > _CAPACITY_BYTES and len(self._entries) > 1:
+                self._remove(next(iter(self._entries)))
+        return entry.function
 
     def forget(self, model_id: str) -> None:
         """Drop a model that has been deleted or revised."""
         self._n_deletions += 1
-        if model_id in self._functions:
+        if model_id in self._entries:
             self._remove(model_id)
 
     def forget_soon(self, model_id: str) -> None:
@@ -64,20 +63,21 @@ class FunctionCache:
 
     def drop_outdated(self) -> None:
         """Drop the models that other servers have deleted or revised. Any thread may call this."""
-        cached = self._revisions.copy()
+        cached = self._entries.copy()
         current = self._models.revisions(list(cached))
-        for model_id, revision in cached.items():
-            if current.get(model_id) != revision:
+        for model_id, entry in cached.items():
+            if current.get(model_id) != entry.revision:
                 self.forget_soon(model_id)
 
-    def _load(self, model_id: str) -> tuple[int | None, ValueFunction]:
+    def _load(self, model_id: str) -> _Entry:
         # In this order, a revision in between makes the function look outdated, and not current.
         revision = self._models.revisions([model_id]).get(model_id)
-        return revision, self._models.function(model_id)
+        function = self._models.function(model_id)
+        function.prepare()
+        return _Entry(function, revision, deep_size(function))
 
     def _remove(self, model_id: str) -> None:
-        del self._revisions[model_id]
-        self._size -= _approximate_size(self._functions.pop(model_id))
+        self._n_bytes -= self._entries.pop(model_id).n_bytes
 
 
 class NameCache:
@@ -122,14 +122,3 @@ class NameCache:
         for name, model_id in cached.items():
             if current.get(name) != model_id:
                 self.forget(name)
-
-
-def _approximate_size(function: ValueFunction) -> int:
-    has_names = function.basis or function.given_names
-    per_feature = _SIZE_PER_NAMED_FEATURE if has_names else _SIZE_PER_FEATURE
-    size = _SIZE_PER_FUNCTION + per_feature * len(function.weights)
-    size += function.covariance_factor.size
-    size += sum(array.nbytes for array in profile_arrays(function).values()) // 8
-    if function.actions:
-        size += sum(array.size for array in action_arrays(function.actions).values())
-    return size

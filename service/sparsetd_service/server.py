@@ -1,12 +1,14 @@
 """Starting the server: settings, socket, store, then uvicorn."""
 
+import asyncio
 import contextlib
 import ipaddress
 import math
 import signal
 import socket
 import sys
-from typing import Any
+import tempfile
+from typing import Any, cast
 
 import uvicorn
 from pydantic import ValidationError
@@ -14,11 +16,14 @@ from pydantic import ValidationError
 from sparsetd._utils.threads import blas
 from sparsetd._utils.validation import describe_errors
 from sparsetd_service.app import create_app
+from sparsetd_service.http.connections import Connections
 from sparsetd_service.http.guard import Guard
+from sparsetd_service.http.paths import Paths
 from sparsetd_service.http.recorder import Recorder
 from sparsetd_service.monitoring import logs
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
+from sparsetd_service.startup import raise_open_file_limit
 from sparsetd_storage.errors import StoreError
 from sparsetd_storage.store import Store
 
@@ -33,8 +38,10 @@ class _Server(uvicorn.Server):
     def __init__(self, settings: Settings, store: Store) -> None:
         metrics = Metrics()
         self._app = create_app(settings, store, metrics)
+        self._connections = Connections(settings.max_idle_seconds, raise_open_file_limit())
         config = uvicorn.Config(
-            Recorder(Guard(self._app, settings), metrics),
+            Paths(Recorder(Guard(self._app, settings), metrics), settings.root_path),
+            http=cast(type[asyncio.Protocol], self._connections),
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=math.ceil(settings.drain_seconds) + 2,
@@ -43,6 +50,10 @@ class _Server(uvicorn.Server):
             ws="none",
         )
         super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._sweeping = asyncio.create_task(self._connections.sweep_forever())
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         logs.event("draining")
@@ -65,6 +76,7 @@ def run_server(options: dict[str, Any]) -> None:
     # database thread should hand the interpreter back to the event loop quickly.
     blas().limit(limits=1)
     sys.setswitchinterval(0.0005)
+    tempfile.tempdir = str(store.incoming.absolute())  # Starlette spools the file of a form there.
     logs.start_logging(settings.log_level)
     if store.n_unrecorded_batches:
         logs.warning(

@@ -28,8 +28,10 @@ class Settings(BaseSettings):
     dask_scheduler: str | None = None
     port_is_guarded: bool = False
     allowed_hosts: str = ""
+    root_path: str = ""
     max_upload_size: ByteSize = ByteSize(16 << 30)
     max_json_size: ByteSize = ByteSize(512 << 20)
+    max_idle_seconds: float = Field(60, gt=0)
     max_json_depth: int = Field(16, ge=4, le=64)
     max_features: int = Field(MAX_FEATURES, ge=1, le=MAX_FEATURES)
     max_query_size: ByteSize = ByteSize(256 << 20)
@@ -53,6 +55,14 @@ class Settings(BaseSettings):
         if self.dask_scheduler and not importlib.util.find_spec("distributed"):
             raise ValueError("SPARSETD_DASK_SCHEDULER needs Dask; install sparsetd[cluster]")
         return self
+
+    @field_validator("root_path")
+    @classmethod
+    def _normalize_prefix(cls, prefix: str) -> str:
+        segments = [segment for segment in prefix.split("/") if segment]
+        if not all(re.fullmatch(r"[\w~-][\w~.-]*", segment, re.ASCII) for segment in segments):
+            raise ValueError("use a path of letters, digits, - and _, such as /tools/sparsetd")
+        return "".join(f"/{segment}" for segment in segments)
 
     @field_validator("api_key")
     @classmethod

@@ -1,8 +1,11 @@
-"""Starting a process quickly."""
+"""Starting a process: quickly, and with room for its files."""
 
 import contextlib
 import gc
 from collections.abc import Iterator
+
+_MACOS_OPEN_FILES = 10_240
+"""macOS reports no hard limit, but grants only so many."""
 
 
 @contextlib.contextmanager
@@ -17,3 +20,16 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def raise_open_file_limit() -> int:
+    """Allow this process as many open files as it may have, and return their number."""
+    import resource  # Windows has none, and the commands that run there import this module.
+
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for limit in (hard_limit, _MACOS_OPEN_FILES):
+        if limit != resource.RLIM_INFINITY:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard_limit))
+                break
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

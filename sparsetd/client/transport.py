@@ -18,7 +18,7 @@ from sparsetd.data.labels import label
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.formats import JSON
 
-_TRANSIENT_STATUSES = (429, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
 _BAD_INPUT_STATUSES = (400, 413, 415, 422)
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 30.0

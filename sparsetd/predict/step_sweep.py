@@ -12,7 +12,7 @@ from sparsetd.errors import Diagnostic
 from sparsetd.predict.action_values import ActionValues, Recommendation
 from sparsetd.predict.steps import Steps
 
-_MAX_STEPS = 24
+MAX_STEPS = 24
 """Longer episodes are tried at so many steps, spaced most closely at their start."""
 _LAST_STEP_IF_UNKNOWN = 1000
 
@@ -92,8 +92,8 @@ class StepSweep:
     @functools.cached_property
     def _grid(self) -> Floats:
         last = _LAST_STEP_IF_UNKNOWN if self.steps.last is None else self.steps.last
-        if last < _MAX_STEPS:
+        if last < MAX_STEPS:
             return np.arange(last + 1.0)
-        early = np.geomspace(1, last, _MAX_STEPS // 2)
-        spread = np.linspace(0, last, _MAX_STEPS // 2)
+        early = np.geomspace(1, last, MAX_STEPS // 2)
+        spread = np.linspace(0, last, MAX_STEPS // 2)
         return np.unique(np.concatenate([early, spread, [last - 1]]).round())

@@ -1,5 +1,6 @@
 """A fitted value function: all that a value query needs."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -165,6 +166,12 @@ class ValueFunction:
             sampling_errors=np.concatenate(error_blocks) if error_blocks else None,
             recommendation=Recommendation.concatenate(recommendations) if self.labels else None,
         )
+
+    def prepare(self) -> None:
+        """Build the look-up tables that a basis otherwise builds during its first query."""
+        if self.basis:
+            with contextlib.suppress(InputError):
+                self.answer(observations=[[None] * len(self.basis.inputs.names)])
 
     def require_profile(self) -> Profile:
         if self.profile is None:

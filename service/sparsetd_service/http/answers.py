@@ -12,6 +12,7 @@ from sparsetd.data.labels import label
 from sparsetd.errors import MalformedError, TooLargeError
 from sparsetd.predict.explanation import Explanation, explain, explanation_work
 from sparsetd.predict.value_function import Answer, ValueFunction
+from sparsetd.predict.work import work_per_state
 from sparsetd.readers.formats import NPY
 from sparsetd_schemas.queries import ValuesRequest
 from sparsetd_service.http.bodies import diagnostic_headers, json_response
@@ -24,6 +25,25 @@ _BYTES_PER_NUMBER = 8
 _MAX_EXPLAINED_ROWS = 1000
 _MAX_EXPLANATION_WORK = 100_000_000
 """These keep an explanation to a few seconds of one thread."""
+_EXPLANATION_OVERHEAD = 100_000
+_WORK_PER_JSON_BYTE = 2
+
+
+def query_work(
+    function: ValueFunction, query: ValueQuery, n_bytes: int = 0, is_json: bool = False
+) -> int:
+    """About how many numbers a query computes, at most, if its body has `n_bytes`."""
+    width = len(function.basis.inputs.used) if function.basis else len(function.weights)
+    # A number takes at least a digit and a comma in JSON, and seldom under four bytes in npy.
+    n_numbers = n_bytes // (2 if is_json else 4)
+    n_rows = max(n_numbers // max(min(width, len(function.weights)), 1), 1)
+    work = n_rows * work_per_state(function, query.with_errors)
+    if is_json:
+        work += _WORK_PER_JSON_BYTE * n_bytes
+    if query.explains:
+        per_row = explanation_work(function, function.require_background())
+        work += _EXPLANATION_OVERHEAD + min(n_rows * per_row, _MAX_EXPLANATION_WORK)
+    return work
 
 
 def answer_one(function: ValueFunction, query: ValueQuery) -> Response:

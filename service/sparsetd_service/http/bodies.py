@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 import xxhash
 from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
 
 from sparsetd.errors import Diagnostic, InputError, MalformedError, TooLargeError
 from sparsetd.readers.formats import JSON
@@ -22,6 +23,10 @@ _INFLATED_PIECE_BYTES = 1 << 20
 
 class UnsupportedTypeError(ValueError):
     """The route has no reader for the body's Content-Type."""
+
+
+class StalledBodyError(TimeoutError):
+    """The client stopped sending in the middle of a body."""
 
 
 def request_key(request: Request, *contents: bytes) -> RequestKey | None:
@@ -62,12 +67,31 @@ async def stream_body(request: Request, max_bytes: int, remedy: str) -> AsyncGen
     too_large = TooLargeError(f"The body is larger than {limit}")
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
-    chunks = _limited(request.stream(), max_bytes, too_large)
+    chunks = _limited(_while_arriving(request), max_bytes, too_large)
     if encoding.endswith("gzip"):
         unpacks_too_far = TooLargeError(f"The body unpacks to more than {limit}")
         chunks = _limited(_gunzipped(chunks), max_bytes, unpacks_too_far)
     async for chunk in chunks:
         yield chunk
+
+
+async def _while_arriving(request: Request) -> AsyncIterator[bytes]:
+    """The chunks of a body as sent, or an error if one takes too long to come."""
+    max_seconds = request.app.state.context.settings.max_idle_seconds
+    has_more = True
+    while has_more:
+        try:
+            async with asyncio.timeout(max_seconds):
+                message = await request.receive()
+        except TimeoutError:
+            raise StalledBodyError(
+                f"Nothing more of the body came for {max_seconds:g} seconds; send it again, or "
+                "raise SPARSETD_MAX_IDLE_SECONDS."
+            ) from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        has_more = message.get("more_body", False)
+        yield message.get("body", b"")
 
 
 async def _limited(

@@ -22,8 +22,9 @@ class Guard:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        host_names = f"{settings.allowed_hosts},{settings.host}".split(",")
-        self._host_names = frozenset(name.strip().lower() for name in host_names)
+        listed = {entry.strip().lower() for entry in settings.allowed_hosts.split(",")} - {""}
+        self._listed_addresses = frozenset(listed)
+        self._host_names = frozenset(map(_without_port, [*listed, settings.host.lower()]))
         self._key = settings.api_key.get_secret_value().encode() if settings.api_key else b""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,22 +61,38 @@ class Guard:
                 403, "This Host is not one of the server's names; add it to SPARSETD_ALLOWED_HOSTS."
             )
         origin = headers.get(b"origin")
-        if origin and origin.partition(b"://")[2] != host:
+        if origin and not self._is_own_origin(origin, headers):
             return problem_response(
-                403, "Requests from web pages of another origin are not accepted."
+                403,
+                "Requests from web pages of another origin are not accepted. If this is the "
+                "server's own page behind a proxy, have the proxy pass on the Host header, with "
+                "its port, and add the name to SPARSETD_ALLOWED_HOSTS.",
             )
         return None
+
+    def _is_own_origin(self, origin: bytes, headers: dict[bytes, bytes]) -> bool:
+        """Whether a page is the server's own. A proxy may have put another Host in the request."""
+        address = origin.partition(b"://")[2]
+        if address == headers.get(b"host"):
+            return True
+        # Browsers send this only to https and loopback addresses, where no rebinding gets through.
+        fetch_site = headers.get(b"sec-fetch-site")
+        if fetch_site:
+            return fetch_site == b"same-origin"
+        return address.decode("latin-1").lower() in self._listed_addresses
 
 
 @functools.lru_cache(maxsize=64)
 def _is_allowed_host(host_header: bytes, allowed_names: frozenset[str]) -> bool:
-    host_and_port = host_header.decode("latin-1").lower()
-    if host_and_port.startswith("["):  # An IPv6 address has colons of its own.
-        host = host_and_port[1:].partition("]")[0]
-    else:
-        host = host_and_port.partition(":")[0]
+    host = _without_port(host_header.decode("latin-1").lower())
     try:
         ipaddress.ip_address(host)  # No page can take an address for its own domain.
     except ValueError:
         return host in allowed_names or host == "localhost" or "*" in allowed_names
     return True
+
+
+def _without_port(address: str) -> str:
+    if address.startswith("["):  # An IPv6 address has colons of its own.
+        return address[1:].partition("]")[0]
+    return address.partition(":")[0]

@@ -8,12 +8,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Match
 
 from sparsetd import InputError
 from sparsetd._utils.validation import describe_errors
 from sparsetd.errors import MalformedError, TooLargeError
 from sparsetd_schemas.common import Problem
-from sparsetd_service.http.bodies import UnsupportedTypeError
+from sparsetd_service.http.bodies import StalledBodyError, UnsupportedTypeError
 from sparsetd_service.pages.render import render_page
 from sparsetd_storage.errors import (
     ConflictError,
@@ -44,6 +45,7 @@ _STATUS_BY_ERROR: dict[type[Exception], int] = {
     MalformedError: 400,
     ClientDisconnect: 400,
     NotFoundError: 404,
+    StalledBodyError: 408,
     ConflictError: 409,
     DamagedError: 409,
     TooLargeError: 413,
@@ -52,6 +54,11 @@ _STATUS_BY_ERROR: dict[type[Exception], int] = {
     QueueFullError: 429,
     StoreError: 503,
     DiskFullError: 507,
+}
+_HEADERS_BY_STATUS = {
+    408: {"Connection": "close"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "5"},
 }
 
 
@@ -68,7 +75,7 @@ def problem_response(
     return Response(
         body.model_dump_json(exclude_none=True),
         status_code=status,
-        headers=headers,
+        headers={**_HEADERS_BY_STATUS.get(status, {}), **(headers or {})},
         media_type=_MEDIA_TYPE,
     )
 
@@ -87,15 +94,26 @@ async def error_response(request: Request, error: Exception) -> Response:
         if request.url.path.startswith("/ui/"):
             values = {"title": HTTPStatus(status).phrase, "detail": str(error)}
             return render_page("error", values, status=status)
-        headers = {"Retry-After": "5"} if status in (429, 503) else None
-        return problem_response(status, str(error), headers=headers)
+        return problem_response(status, str(error))
     if isinstance(error, RequestValidationError):
         return problem_response(422, describe_errors(error.errors()))
     if isinstance(error, HTTPException):
         detail = (
             f"{error.detail}: {request.method} {request.url.path[:200]}; /docs lists the routes."
         )
-        return problem_response(error.status_code, detail, headers=error.headers)
+        headers = {"Allow": _allowed_methods(request)} if error.status_code == 405 else None
+        return problem_response(error.status_code, detail, headers=headers)
     return problem_response(
         500, "The server failed on this request; its log has the place, under the X-Request-ID."
     )
+
+
+def _allowed_methods(request: Request) -> str:
+    """The methods of all the routes at the request's path. FastAPI gives only the first route's."""
+    allowed = {
+        method
+        for method in ("GET", "POST", "DELETE")
+        for route in request.app.routes
+        if route.matches({**request.scope, "method": method})[0] == Match.FULL
+    }
+    return ", ".join(sorted(allowed | {"HEAD"} if "GET" in allowed else allowed))

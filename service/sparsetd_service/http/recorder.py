@@ -1,11 +1,13 @@
 """Gives every request an id, a line in the log and a count in the metrics."""
 
+import asyncio
 import re
 import secrets
 import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sparsetd_service.http.problems import problem_response
 from sparsetd_service.monitoring import logs
 from sparsetd_service.monitoring.metrics import Metrics
 
@@ -14,6 +16,10 @@ _RESOURCE_ID = re.compile(r"(ds|m)_[0-9a-f]{20}")
 _KNOWN_METHODS = {"GET", "POST", "DELETE", "HEAD"}
 _CLIENT_CLOSED_REQUEST = 499
 """The status that nginx logs for a request that ended without an answer."""
+_CUT_OFF = (
+    "The server is stopping, and cut this request off. Send it again, with the same "
+    "Idempotency-Key if it had one."
+)
 
 
 class Recorder:
@@ -43,6 +49,9 @@ class Recorder:
 
         try:
             await self._app(scope, receive, send_with_id)
+        except asyncio.CancelledError:  # The server is stopping, and its deadline has passed.
+            if status == _CLIENT_CLOSED_REQUEST:
+                await problem_response(503, _CUT_OFF)(scope, receive, send_with_id)
         except Exception as error:  # It has been answered with a problem.
             logs.failure("request failed", error)
         finally:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from sparsetd.options.fit import MAX_HORIZON
 from sparsetd.report.templating import environment
 
 _FOLDER = Path(__file__).parent
+
+root_path = ContextVar("root_path", default="")
+"""The prefix under which a proxy serves the request in hand. Every link starts with it."""
 
 
 def _read_static(name: str) -> str:
@@ -37,7 +41,7 @@ _HEADERS = {
 }
 
 _TEMPLATES = environment(_FOLDER / "templates")
-_TEMPLATES.globals |= {"script": Markup(_SCRIPT), "MAX_HORIZON": MAX_HORIZON}
+_TEMPLATES.globals |= {"script": Markup(_SCRIPT), "root": root_path.get, "MAX_HORIZON": MAX_HORIZON}
 
 
 def render_page(

@@ -3,8 +3,6 @@
 These routes read their own parameters: FastAPI's handling of one costs more than the answer.
 """
 
-import contextlib
-
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -12,17 +10,12 @@ from sparsetd import InputError, PolicyValue
 from sparsetd.readers.formats import JSON, NPY
 from sparsetd_schemas.queries import Value, Values, ValuesRequest
 from sparsetd_service.context import get_context
-from sparsetd_service.http.answers import answer_json, answer_npy, answer_one
-from sparsetd_service.http.bodies import json_response, read_body, require_media_type
+from sparsetd_service.http.answers import answer_json, answer_npy, answer_one, query_work
+from sparsetd_service.http.bodies import json_response, require_media_type, stream_body
 from sparsetd_service.http.openapi import documented_body
 from sparsetd_service.readers.url import parse_query
 
 router = APIRouter(tags=["queries"])
-
-_MAX_INLINE_BYTES = 1 << 14
-"""A body up to this size is answered on the event loop, as a thread would cost more."""
-_LARGE_BODY_BYTES = 1 << 20
-"""A body of this size, or of unknown size, waits for a slot before it is read."""
 
 _MODEL_ID = {"name": "model_id", "in": "path", "required": True, "schema": {"type": "string"}}
 _PHI = {
@@ -91,8 +84,9 @@ async def read_value(request: Request) -> Response:
         policy_value = await run_in_threadpool(service.store.models.policy_value, model_id)
         return json_response({"value": policy_value["estimate"], **policy_value})
     if query.explains:
-        return await run_in_threadpool(answer_one, await service.profiled_function(model_id), query)
-    return answer_one(function, query)
+        function = await service.profiled_function(model_id)
+    work = query_work(function, query)
+    return await service.query_lanes.run(work, lambda: answer_one(function, query))
 
 
 @router.post(
@@ -120,12 +114,8 @@ async def read_values(request: Request) -> Response:
     if query.explains:
         function = await service.profiled_function(request.path_params["model_id"])
     answer = answer_json if media_type == JSON else answer_npy
-    is_large = int(request.headers.get("content-length", _LARGE_BODY_BYTES)) >= _LARGE_BODY_BYTES
-    async with service.large_query_slots if is_large else contextlib.nullcontext():
-        remedy = "send fewer rows at a time, or raise SPARSETD_MAX_QUERY_SIZE"
-        body = await read_body(request, settings.max_query_size, remedy)
-        # Single queries must not wait while many rows are parsed, or a basis is built for them.
-        is_one_product = media_type == NPY and not (function.basis or function.actions)
-        if (len(body) <= _MAX_INLINE_BYTES or is_one_product) and not query.explains:
-            return answer(function, body, query, settings)
-        return await run_in_threadpool(answer, function, body, query, settings)
+    remedy = "send fewer rows at a time, or raise SPARSETD_MAX_QUERY_SIZE"
+    lanes = service.query_lanes
+    async with lanes.received(stream_body(request, settings.max_query_size, remedy)) as body:
+        work = query_work(function, query, body.n_bytes, is_json=media_type == JSON)
+        return await lanes.run(work, lambda: answer(function, body.take(), query, settings))

@@ -2,6 +2,8 @@
 const MAX_ACTIONS_SHOWN = 12;
 const TIE_TOLERANCE = 1e-9;
 
+const ROOT = document.querySelector("script[data-root]").dataset.root;
+
 const find = (selector, within = document) => within.querySelector(selector);
 const findAll = (selector, within = document) => [...within.querySelectorAll(selector)];
 const formatNumber = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
@@ -84,11 +86,11 @@ async function startFit(form, datasetId) {
     const field = form.elements[name];
     if (field.value && !field.closest("[hidden]")) request[name] = field.value;
   }
-  const model = await post("/fit?wait=0", request).catch((error) => {
+  const model = await post(`${ROOT}/fit?wait=0`, request).catch((error) => {
     if (!error.modelId) throw error;
     return { id: error.modelId };
   });
-  location.assign(`/ui/models/${model.id}`);
+  location.assign(`${ROOT}/ui/models/${model.id}`);
 }
 
 async function watchFit(progressBar) {

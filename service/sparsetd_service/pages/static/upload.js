@@ -41,7 +41,7 @@ async function showColumns(form) {
   find("#file-name").textContent = file.name;
   find("#sheet").hidden = !/\.xls[xm]$/i.test(file.name) && !form.elements.sheet.value;
   const query = new URLSearchParams(FILE_FIELDS.map((name) => [name, form.elements[name].value.trim()]).filter(([, value]) => value));
-  const preview = await post(`/datasets/preview?${query}`, await previewPart(file, encoding), mediaType(file));
+  const preview = await post(`${ROOT}/datasets/preview?${query}`, await previewPart(file, encoding), mediaType(file));
   // A corrected file keeps what was chosen for it, and another file starts afresh.
   const listedNames = roleSelects().map(columnName);
   const newNames = preview.columns.map((column) => column.name);
@@ -178,7 +178,7 @@ async function uploadAndFit(form) {
         throw new Error("The file has changed since you chose it. Choose it again; the roles are kept.");
       });
       status.textContent = "Uploading…";
-      const dataset = await post(`/datasets?${query}`, file, mediaType(file));
+      const dataset = await post(`${ROOT}/datasets?${query}`, file, mediaType(file));
       lastUpload = { file, query, datasetId: dataset.id };
     }
     await startFit(form, lastUpload.datasetId);
