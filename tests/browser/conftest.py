@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+OWN_ADDRESSES = ("http://127.0.0.1", "https://127.0.0.1", "file:", "blob:")
 expect.set_options(timeout=30_000)
 
 
@@ -21,7 +22,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A page that fails its test on a script error, a dialog, or a request to another host."""
-    context, faults = browser.new_context(viewport={"width": 1180, "height": 860}), []
+    context = browser.new_context(viewport={"width": 1180, "height": 860}, ignore_https_errors=True)
+    faults = []
     page = context.new_page()
     page.on("pageerror", lambda error: faults.append(error))
     page.on(
@@ -30,7 +32,7 @@ def page(browser):
     page.on("console", lambda x: "Content Security Policy" in x.text and faults.append(x.text))
     page.on(
         "request",
-        lambda x: x.url.startswith(("http://127.0.0.1", "file:", "blob:")) or faults.append(x.url),
+        lambda x: x.url.startswith(OWN_ADDRESSES) or faults.append(x.url),
     )
     yield page
     context.close()
