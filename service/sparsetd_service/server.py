@@ -11,7 +11,7 @@ from typing import Any
 import uvicorn
 from pydantic import ValidationError
 
-from sparsetd._utils.threads import blas
+from sparsetd._utils.threads import limit_threads
 from sparsetd._utils.validation import describe_errors
 from sparsetd_service.app import create_app
 from sparsetd_service.http.guard import Guard
@@ -61,9 +61,7 @@ def run_server(options: dict[str, Any]) -> None:
         raise StartError(f"bad setting: {describe_errors(error.errors())}") from None
     except StoreError as error:
         raise StartError(str(error)) from None
-    # This process only answers queries. Idle BLAS threads would spin on the workers' cores, and a
-    # database thread should hand the interpreter back to the event loop quickly.
-    blas().limit(limits=1)
+    # A database thread should hand the interpreter back to the event loop quickly.
     sys.setswitchinterval(0.0005)
     logs.start_logging(settings.log_level)
     if store.n_unrecorded_batches:
@@ -77,7 +75,8 @@ def run_server(options: dict[str, Any]) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     port = listener.getsockname()[1]
     print(f"Serving http://{host}:{port} from {settings.data_dir}", flush=True)
-    with contextlib.suppress(KeyboardInterrupt):
+    # This process only answers queries, and idle BLAS threads would spin on the workers' cores.
+    with limit_threads(1), contextlib.suppress(KeyboardInterrupt):
         server.run([listener])
 
 

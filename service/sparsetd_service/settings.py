@@ -1,7 +1,6 @@
 """The server's settings. Each is also an environment variable, SPARSETD_ and its name."""
 
 import importlib.util
-import os
 import re
 from pathlib import Path
 from typing import Literal, Self
@@ -10,6 +9,7 @@ import psutil
 from pydantic import ByteSize, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from sparsetd._utils.machine import memory_limit, usable_cores
 from sparsetd.data.checks import MAX_FEATURES
 
 
@@ -21,7 +21,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Path("sparsetd-data")
-    workers: int = Field(default_factory=lambda: min(os.cpu_count() or 1, 4), ge=1)
+    workers: int = Field(default_factory=lambda: min(usable_cores(), 4), ge=1)
     api_key: SecretStr | None = None
     database_url: SecretStr | None = None
     array_url: str | None = None
@@ -38,7 +38,9 @@ class Settings(BaseSettings):
     max_queued_fits: int = Field(1000, ge=1)
     max_fit_seconds: float = Field(6 * 3600, gt=0)
     max_fit_memory: ByteSize = Field(
-        default_factory=lambda: ByteSize(psutil.virtual_memory().total * 3 // 4)
+        default_factory=lambda: ByteSize(
+            min(psutil.virtual_memory().total, memory_limit()) * 3 // 4
+        )
     )
     drain_seconds: float = Field(25, ge=0, le=86_400)
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -6,6 +6,7 @@ Giving each core its own rows and a one-thread BLAS keeps all of them busy throu
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,12 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from sparsetd._utils.arrays import row_slices
+from sparsetd._utils.machine import usable_cores
 
 # The BLAS thread count belongs to the whole process, so one caller at a time may change it.
 _blas_lock = threading.Lock()
+_limits: list[int] = []
+"""The limits in force, which hold for the passes even where BLAS cannot be told of them."""
 
 _N_SPANS = 4
 """Fixed, and not the number of threads, so that sums round alike on every machine."""
@@ -33,8 +37,26 @@ def blas() -> Any:
 
 
 def thread_count() -> int:
-    """The number of threads that the caller has allowed BLAS."""
-    return min((int(library.num_threads) for library in blas().lib_controllers), default=1)
+    """The number of threads that the caller has allowed BLAS, and the machine has cores for."""
+    allowed = [int(library.num_threads) for library in blas().lib_controllers]
+    return min([usable_cores(), *_limits, *(allowed or _accelerate_limit())])
+
+
+def _accelerate_limit() -> list[int]:
+    """The user's limit, if any, on Apple's BLAS, which threadpoolctl can neither see nor set."""
+    text = os.environ.get("VECLIB_MAXIMUM_THREADS", "")
+    return [max(int(text), 1)] if text.isdecimal() else []
+
+
+@contextlib.contextmanager
+def limit_threads(n_threads: int) -> Iterator[None]:
+    """Hold BLAS and the passes over the rows to `n_threads`, in the whole process."""
+    _limits.append(n_threads)
+    try:
+        with blas().limit(limits=n_threads):
+            yield
+    finally:
+        _limits.remove(n_threads)
 
 
 def map_spans[Result](function: Callable[[slice], Result], n: int, k: int) -> list[Result]:
@@ -67,7 +89,7 @@ def one_blas_thread(wanted: bool) -> Iterator[bool]:
         yield False
         return
     try:
-        with blas().limit(limits=1):
+        with limit_threads(1):
             yield True
     finally:
         _blas_lock.release()

@@ -88,7 +88,9 @@ def test_a_bad_request_is_refused_and_not_remembered(probed, model, tmp_path):
 
 
 @slow
-def test_the_queue_is_bounded_and_can_be_cancelled(probed, model, threads, tmp_path):
+def test_the_queue_is_bounded_and_can_be_cancelled(probed, threads, tmp_path):
+    too_large_for_the_express_lane = complete_episodes(40_000, 10).arrays()
+    model = probed.fit(probed.upload(too_large_for_the_express_lane), **LSTD)
     probe = Probe(tmp_path / "probe", held=True)
     waiting = threads.submit(ask, probed, model, probe)
     probe.until_running()

@@ -47,6 +47,18 @@ def test_arrays_are_stored_as_they_came(store, convert):
     np.testing.assert_array_equal(batch.episodes.number, ARRAYS["episode"])
 
 
+def test_a_fit_starts_out_of_turn_only_once_and_keeps_its_place(store):
+    dataset = add_dataset(store)
+    ids = [store.queue.add(dataset.id, {}) for _ in range(3)]
+    with ThreadPoolExecutor(4) as pool:
+        (claim,) = filter(None, pool.map(store.queue.claim_unattempted, [ids[1]] * 4))
+    assert claim.model_id == ids[1]
+    store.queue.release(claim)
+    assert store.queue.unattempted_ids() == [ids[0], ids[2]]
+    assert store.queue.claim_unattempted(ids[1]) is None
+    assert [store.queue.claim().model_id for _ in ids] == ids
+
+
 def test_only_the_current_attempt_commits(store):
     model_id = store.queue.add(add_dataset(store).id, {})
     model = sparsetd.fit(**ARRAYS, gamma=0.9, method="lstd")

@@ -8,14 +8,17 @@ from typing import Annotated
 
 import numpy as np
 import psutil
+import pyarrow as pa
 
 from sparsetd import FitError, InputError
+from sparsetd._utils.threads import thread_count
 from sparsetd_schemas.analyses import AnalysisQuery
 from sparsetd_service.jobs.analyses.kinds import Kind
 from tests.support.cluster import eventually
 from tests.support.server import Server
 
 ROOT = Path(__file__).parents[2]
+_LEAKED = []
 
 
 class Probe:
@@ -56,12 +59,21 @@ def analyse(subject, progress):
         print(os.getpid(), file=runs)
     while not (folder / "go").exists():
         progress(0.5)
-        time.sleep(0.01)
+        if subject.parameters["then"] != "spin":
+            time.sleep(0.01)
     match subject.parameters["then"]:
         case "fail":
             raise FitError("No solution.")
         case "refuse":
             raise InputError("No such column.")
+        case "leak":
+            _LEAKED.append(np.ones(25_000_000))
+        case "use":
+            needed = np.ones(25_000_000)
+            time.sleep(0.3)
+            return {"total": needed.sum()}
+        case "count threads":
+            return {"passes": thread_count(), "arrow": pa.cpu_count()}
         case "swell":
             hoard = np.ones(60_000_000)
             time.sleep(60)

@@ -1,7 +1,7 @@
 """What a user is told about an error that ended a job."""
 
 from sparsetd import FitError, InputError
-from sparsetd_service.jobs.pool import TimeLimitError, WorkerDiedError
+from sparsetd_service.jobs.process import TimeLimitError, WorkerDiedError
 from sparsetd_service.monitoring import logs
 from sparsetd_service.settings import Settings
 from sparsetd_storage.errors import DamagedError, DiskFullError

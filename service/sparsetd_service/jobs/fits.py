@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparsetd import FitOptions, InputError
-from sparsetd.control.target_policies import PolicyModels
 from sparsetd.data.diagnostics import NO_TRANSITIONS
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
-from sparsetd.options.policy import PolicyOptions
 from sparsetd.result.model import Model
 from sparsetd_service.jobs.failures import explain_fit_failure
-from sparsetd_service.jobs.pool import TimeLimitError, Worker, WorkerDiedError, WorkerPool
+from sparsetd_service.jobs.lanes import ordinary_class
+from sparsetd_service.jobs.policy_models import load_policy_models, pin_policy_models
+from sparsetd_service.jobs.pool import JobClass, WorkerPool
+from sparsetd_service.jobs.process import SliceExpiredError, TimeLimitError, Worker, WorkerDiedError
+from sparsetd_service.jobs.sizes import fit_cells
+from sparsetd_service.jobs.small_fits import SmallFits
 from sparsetd_service.jobs.tasks import DatasetFiles, run_fit
 from sparsetd_service.jobs.waiting import Waiters
 from sparsetd_service.model_cache import NameCache
@@ -24,12 +27,7 @@ from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
 from sparsetd_storage.db.keys import RequestKey
 from sparsetd_storage.db.queue import Claim
-from sparsetd_storage.errors import (
-    ConflictError,
-    DiskFullError,
-    NotFoundError,
-    StoreError,
-)
+from sparsetd_storage.errors import DiskFullError, StoreError
 from sparsetd_storage.store import Store
 
 _QUEUE_RETRY_SECONDS = 1.0
@@ -37,7 +35,7 @@ _STORE_OUTAGE_SECONDS = 10.0
 """The pause before a fit that lost its store is queued again, so that one outage counts once."""
 _DRAIN_POLL_SECONDS = 0.05
 
-Outcome = Literal["succeeded", "failed", "cancelled", "interrupted"]
+Outcome = Literal["succeeded", "failed", "cancelled", "interrupted", "deferred"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,10 @@ class _RunningFit:
 
 
 class FitRunner:
-    """Threads that each claim a fit from the queue, run it in a worker, and store the outcome."""
+    """Threads that each claim a fit from the queue, run it in a worker, and store the outcome.
+
+    `workers` of them are ordinary lanes, and one is an express lane; see `lanes`.
+    """
 
     def __init__(
         self, store: Store, pool: WorkerPool, settings: Settings, metrics: Metrics, names: NameCache
@@ -64,8 +65,13 @@ class FitRunner:
         self._drain_expired = False
         # Each thread looks at the queue once at the start, and one of them after each submission.
         self._wakeups = threading.Semaphore(settings.workers)
+        self._express_wakeups = threading.Semaphore(0)
+        self._small_fits = SmallFits(store)
+        self._n_busy_lanes = 0
+        """How many of the ordinary lanes have a fit."""
+        lanes = [(self._wakeups, False)] * settings.workers + [(self._express_wakeups, True)]
         self._threads = [
-            threading.Thread(target=self._serve_queue, daemon=True) for _ in range(settings.workers)
+            threading.Thread(target=self._serve_queue, args=lane, daemon=True) for lane in lanes
         ]
         for thread in self._threads:
             thread.start()
@@ -81,7 +87,7 @@ class FitRunner:
         if existing_id:
             return existing_id
         dataset = self._store.datasets.get(dataset_id)
-        options = self._pin_policy_models(options)
+        options = pin_policy_models(self._store.models, options)
         batches = dataset.batches[: count_batches(options, dataset.n_batches)]
 
         # These are called for their errors, so that a hopeless fit is refused and not queued.
@@ -91,7 +97,7 @@ class FitRunner:
         if options.horizon is None:
             require_termination(options.gamma, sum(batch.n_terminated for batch in batches))
         BasisPlan.of(options, dataset.layout, n_transitions, dataset.n_features)
-        self._load_policy_models(options)
+        load_policy_models(self._store.models, options)
 
         fit_settings = options.model_dump(include=set(FitOptions.model_fields))
         fit_settings["n_batches"] = len(batches)
@@ -100,6 +106,7 @@ class FitRunner:
         )
         logs.event("fit queued", model_id=model_id, dataset_id=dataset.id)
         self._wakeups.release()
+        self._wake_express_lane()
         return model_id
 
     def abandon(self, model_id: str) -> None:
@@ -116,8 +123,9 @@ class FitRunner:
 
     def wake_idle_thread(self) -> None:
         """Have an idle thread look at the queue, to which another server may have added."""
-        if len(self._running) < len(self._threads) and not self._draining.is_set():
+        if self._n_busy_lanes < self._settings.workers and not self._draining.is_set():
             self._wakeups.release()
+        self._wake_express_lane()
 
     def drain(self, must_stop_now: Callable[[], bool]) -> None:
         """Start no more fits, and give the running ones `drain_seconds`. This does not block.
@@ -125,7 +133,8 @@ class FitRunner:
         A fit that is still running then, or once `must_stop_now()`, goes back to the queue.
         """
         self._draining.set()
-        self._wakeups.release(len(self._threads))
+        self._wakeups.release(self._settings.workers)
+        self._express_wakeups.release()
         self.waiters.give_up_on_queued()
         deadline = time.monotonic() + self._settings.drain_seconds
 
@@ -146,10 +155,14 @@ class FitRunner:
         for thread in self._threads:
             thread.join()
 
-    def _serve_queue(self) -> None:
+    def _wake_express_lane(self) -> None:
+        if self._n_busy_lanes == self._settings.workers:
+            self._express_wakeups.release()
+
+    def _serve_queue(self, wakeups: threading.Semaphore, is_express: bool) -> None:
         claim: Claim | None = None
         while True:
-            self._wakeups.acquire()
+            wakeups.acquire()
             if self._draining.is_set():
                 return
             try:
@@ -158,28 +171,52 @@ class FitRunner:
                     self.waiters.notify(claim.model_id)
                     claim = None
                 while not self._draining.is_set():
-                    claim = self._store.queue.claim()
+                    claim = self._claim_small_fit() if is_express else self._store.queue.claim()
                     if claim is None:
                         break
-                    self._attempt_and_report(claim)
+                    if is_express:
+                        self._attempt_and_report(claim, "express")
+                    else:
+                        self._occupy_lane(claim)
             except Exception as error:
                 logs.failure("queue cannot be updated", error)
                 self._draining.wait(_QUEUE_RETRY_SECONDS)
-                self._wakeups.release()
+                wakeups.release()
 
-    def _attempt_and_report(self, claim: Claim) -> None:
+    def _claim_small_fit(self) -> Claim | None:
+        """A fit for the express lane, which leaves them all to any ordinary lane that is free."""
+        if self._n_busy_lanes < self._settings.workers:
+            return None
+        return self._small_fits.claim_smallest()
+
+    def _occupy_lane(self, claim: Claim) -> None:
+        job_class = ordinary_class(fit_cells(claim.dataset, claim.settings))
+        with self._running_lock:
+            self._n_busy_lanes += 1
+            self._wake_express_lane()
+        try:
+            self._attempt_and_report(claim, job_class)
+        finally:
+            with self._running_lock:
+                self._n_busy_lanes -= 1
+
+    def _attempt_and_report(self, claim: Claim, job_class: JobClass) -> None:
         start = time.monotonic()
-        outcome = self._attempt(claim)
+        outcome = self._attempt(claim, job_class)
         seconds = time.monotonic() - start
         self._metrics.record_fit(outcome, seconds)
         logs.event(f"fit {outcome}", model_id=claim.model_id, seconds=round(seconds, 3))
         self.waiters.notify(claim.model_id)
 
-    def _attempt(self, claim: Claim) -> Outcome:
+    def _attempt(self, claim: Claim, job_class: JobClass) -> Outcome:
         """Run a fit and record its end in the queue. An error in recording it is raised."""
         queue = self._store.queue
         try:
-            queue.succeed(claim, self._fit_in_worker(claim))
+            queue.succeed(claim, self._fit_in_worker(claim, job_class))
+        except SliceExpiredError:
+            queue.release(claim)
+            self._wakeups.release()
+            return "deferred"
         except StoreError as error:
             logs.failure(f"fit of {claim.model_id} lost its store", error)
             self._draining.wait(_STORE_OUTAGE_SECONDS)
@@ -205,18 +242,21 @@ class FitRunner:
         queue.fail(claim, reason)
         return "failed"
 
-    def _fit_in_worker(self, claim: Claim) -> Model:
+    def _fit_in_worker(self, claim: Claim, job_class: JobClass) -> Model:
         queue = self._store.queue
         dataset = claim.dataset
         files = DatasetFiles.of(self._store.arrays, dataset)
-        policy_models = self._load_policy_models(FitOptions.parse(**claim.settings))
+        policy_models = load_policy_models(self._store.models, FitOptions.parse(**claim.settings))
+        settings = self._settings
+        if job_class == "express":  # On Dask it would wait behind the tasks of the long fits.
+            settings = settings.model_copy(update={"dask_scheduler": None})
 
         def report_progress(fraction: float) -> None:
             with contextlib.suppress(DiskFullError, StoreError):
                 queue.report_progress(claim, fraction)
 
         try:
-            with self._pool.borrow() as worker:
+            with self._pool.borrow(job_class) as worker:
                 with self._running_lock:
                     self._running[claim.model_id] = _RunningFit(claim, worker)
                 try:
@@ -228,33 +268,13 @@ class FitRunner:
                         files,
                         claim.settings,
                         policy_models,
-                        self._settings,
+                        settings,
                         progress=report_progress,
                         time_limit=self._settings.max_fit_seconds,
                     )
                 finally:
                     with self._running_lock:
                         self._running.pop(claim.model_id, None)
-        except WorkerDiedError, MemoryError, TimeLimitError:
+        except WorkerDiedError, MemoryError, TimeLimitError, SliceExpiredError:
             self._store.arrays.drop_partial_caches(dataset.id)
             raise
-
-    def _pin_policy_models(self, options: FitOptions) -> FitOptions:
-        """The options with ids in place of the names of models in `policy` and `baseline`."""
-        pinned = {}
-        for field, policy in ("policy", options.policy), ("baseline", options.baseline):
-            if isinstance(policy, PolicyOptions) and policy.model_id:
-                model_id = self._store.models.newest_ids([policy.model_id]).get(policy.model_id)
-                if model_id:
-                    pinned[field] = PolicyOptions(model_id=model_id)
-        return options.model_copy(update=pinned)
-
-    def _load_policy_models(self, options: FitOptions) -> PolicyModels:
-        """The value functions of the models that `policy` and `baseline` name, by id."""
-        model_ids = {
-            policy.model_id for policy in options.given_policies if policy.model_id is not None
-        }
-        try:
-            return {model_id: self._store.models.function(model_id) for model_id in model_ids}
-        except (NotFoundError, ConflictError) as error:
-            raise InputError(f"model_id: {error}") from None

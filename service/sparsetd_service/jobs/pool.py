@@ -1,163 +1,66 @@
-"""Warm worker processes. They are started afresh, never forked from the server."""
+"""Warm worker processes, of which one is reserved for small jobs."""
 
 import contextlib
-import math
-import os
-import pickle
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from typing import Literal
 
-import psutil
+from sparsetd_service.jobs.process import SliceExpiredError, Worker, WorkerDiedError
 
-from sparsetd_service.jobs.messages import Call, Progress, Reply
+JobClass = Literal["large", "small", "express"]
+"""A job's estimated size. An express job is a small one that runs out of turn."""
 
 _LIMIT_CHECK_SECONDS = 0.05
-_WORKER_NICENESS = 15
-
-
-class WorkerDiedError(RuntimeError):
-    """The worker was killed, by a cancellation or by the operating system."""
-
-
-class TimeLimitError(RuntimeError):
-    """The worker was stopped at its limit of time."""
-
-
-class Worker:
-    """A child process that runs one task at a time."""
-
-    def __init__(self) -> None:
-        # -P keeps the modules in the current folder from shadowing installed ones, and a process
-        # group of its own keeps Ctrl-C for the server.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "sparsetd_service.jobs"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            process_group=0,
-        )
-        with contextlib.suppress(OSError):  # Queries go first when the cores are busy.
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, _WORKER_NICENESS)
-        with contextlib.suppress(OSError):  # Linux then kills a worker before it kills the server.
-            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
-        self._ready = False
-        self._killed = False
-        self._deadline = math.inf
-        self._cause_of_death: type[Exception] = WorkerDiedError
-        self.n_busy_workers = 1
-        """How many workers, with this one, were busy when it was borrowed."""
-
-    @property
-    def alive(self) -> bool:
-        return not self._killed and self._process.poll() is None
-
-    def wait_until_ready(self) -> None:
-        """Wait until the process has finished its imports."""
-        if not self._ready:
-            self._read_reply()
-            self._ready = True
-
-    def run[Result](
-        self,
-        task: Callable[..., Result],
-        *arguments: Any,
-        progress: Progress = lambda fraction: None,
-        time_limit: float = math.inf,
-    ) -> Result:
-        """Call `task(*arguments, progress)` in the worker, and wait for it.
-
-        Raises the task's own error, `MemoryError` or `TimeLimitError` if the worker was stopped
-        at a limit, and `WorkerDiedError` if it was killed otherwise. `time_limit` is in seconds.
-        """
-        self.wait_until_ready()
-        assert self._process.stdin is not None
-        self._deadline = time.monotonic() + time_limit
-        try:
-            with contextlib.suppress(BrokenPipeError):  # Waiting for the reply reports the death.
-                pickle.dump(Call(task, arguments, self.n_busy_workers), self._process.stdin)
-                self._process.stdin.flush()
-            reply = self._read_reply()
-            while reply.kind == "progress":
-                progress(reply.value)
-                reply = self._read_reply()
-        except BaseException:
-            self.kill()  # Its late reply must never be taken for the next task's.
-            raise
-        self._deadline = math.inf
-        if reply.kind == "error":
-            raise reply.value
-        result: Result = reply.value
-        return result
-
-    def enforce_limits(self, max_memory: int) -> None:
-        """Kill the worker if it is past its memory or its time. Mapped files are not memory."""
-        with contextlib.suppress(psutil.Error):
-            usage = psutil.Process(self._process.pid).memory_info()
-            private_bytes = usage.rss - getattr(usage, "shared", 0)
-            out_of_memory = private_bytes > max_memory
-            if self.alive and (out_of_memory or time.monotonic() > self._deadline):
-                self._cause_of_death = MemoryError if out_of_memory else TimeLimitError
-                self.kill()
-
-    def kill(self) -> None:
-        self._killed = True
-        self._process.kill()
-
-    def close(self) -> None:
-        self.kill()
-        # Leaving the process's context closes its pipes and waits for it.
-        with contextlib.suppress(BrokenPipeError), self._process:
-            pass
-
-    def _read_reply(self) -> Reply:
-        assert self._process.stdout is not None
-        try:
-            reply: Reply = pickle.load(self._process.stdout)
-        except EOFError, pickle.UnpicklingError:
-            self.kill()
-            raise self._cause_of_death from None
-        return reply
+_NICENESS = 15
+"""Queries go first when the cores are busy."""
+_RESERVE_NICENESS = 10
+"""On Linux, a small job then gets three quarters of a core that it shares with a long one."""
+_SLICE_CPU_SECONDS = 3
+"""A job that takes more was not small. Processor time, unlike the clock, ignores other load."""
+_MAX_RETAINED_BYTES = 256 << 20
+_MAX_RETAINED_SHARE = 1 / 8
+"""A worker that keeps more than those bytes, or this share of a job's limit, is replaced."""
 
 
 class WorkerPool:
-    """Lends workers and starts more on demand. Borrowers limit how many they hold."""
+    """Lends workers and starts more on demand. Borrowers limit how many they hold.
+
+    From the first long job on, a reserve worker is kept for small jobs. It spares them the start of
+    a process, and has a higher priority.
+    """
 
     def __init__(self, max_memory: int) -> None:
+        self._max_memory = max_memory
+        self._max_retained = min(_MAX_RETAINED_BYTES, _MAX_RETAINED_SHARE * max_memory)
         self._condition = threading.Condition()
-        self._idle = [Worker()]
-        self._busy: set[Worker] = set()
+        self._idle = [Worker(_NICENESS)]
+        self._busy: dict[Worker, JobClass] = {}
+        self._reserve: Worker | None = None
         self._closed = False
         with contextlib.suppress(WorkerDiedError):
             self._idle[0].wait_until_ready()
-        threading.Thread(target=self._watch_limits, args=[max_memory], daemon=True).start()
+        threading.Thread(target=self._watch_limits, daemon=True).start()
 
     @contextlib.contextmanager
-    def borrow(self) -> Iterator[Worker]:
-        """A worker for the caller alone. If it dies and none is idle, another is started."""
+    def borrow(self, job_class: JobClass) -> Iterator[Worker]:
+        """A worker for the caller alone. If it dies and none is idle, another is started.
+
+        The task of an express job raises `SliceExpiredError` at the end of its time slice.
+        """
         with self._condition:
             if self._closed:
                 raise WorkerDiedError
-            while self._idle and not self._idle[-1].alive:
-                self._idle.pop().close()
-            worker = self._idle.pop() if self._idle else Worker()
-            self._busy.add(worker)
+            worker = self._take_worker(job_class)
+            self._busy[worker] = job_class
             worker.n_busy_workers = len(self._busy)
             self._condition.notify()
         try:
             yield worker
         finally:
             with self._condition:
-                self._busy.remove(worker)
-                if worker.alive:
-                    self._idle.append(worker)
-                else:
-                    worker.close()
-                    if not self._idle and not self._closed:
-                        self._idle.append(Worker())
+                del self._busy[worker]
+                self._take_back(worker)
 
     def close(self) -> None:
         with self._condition:
@@ -165,14 +68,61 @@ class WorkerPool:
             self._condition.notify()
             for worker in self._busy:
                 worker.kill()
+            if self._reserve and self._reserve not in self._busy:
+                self._reserve.close()
             while self._idle:
                 self._idle.pop().close()
 
-    def _watch_limits(self, max_memory: int) -> None:
+    def _take_worker(self, job_class: JobClass) -> Worker:
+        if job_class != "small" or self._reserve:
+            reserve = self._ensure_reserve()
+            if job_class != "large" and reserve not in self._busy:
+                return reserve
+        while self._idle and not self._idle[-1].alive:
+            self._idle.pop().close()
+        return self._idle.pop() if self._idle else Worker(_NICENESS)
+
+    def _take_back(self, worker: Worker) -> None:
+        if not worker.alive or worker.retained_bytes() > self._max_retained:
+            worker.close()
+            if self._closed:
+                return
+            if worker is self._reserve:
+                self._ensure_reserve()
+            elif not self._idle:
+                self._idle.append(Worker(_NICENESS))
+        elif worker is not self._reserve:
+            self._idle.append(worker)
+
+    def _ensure_reserve(self) -> Worker:
+        """The reserve worker, which is started if there is none or it has died while idle."""
+        if self._reserve:
+            if self._reserve.alive or self._reserve in self._busy:
+                return self._reserve
+            self._reserve.close()
+        self._reserve = Worker(_RESERVE_NICENESS)
+        return self._reserve
+
+    def _watch_limits(self) -> None:
         while not self._closed:
             with self._condition:
                 self._condition.wait_for(lambda: self._busy or self._closed)
             time.sleep(_LIMIT_CHECK_SECONDS)
-            with self._condition:
+            # If no process can be started now, the limits must still be watched.
+            with self._condition, contextlib.suppress(OSError):
                 for worker in self._busy:
-                    worker.enforce_limits(max_memory)
+                    worker.enforce_limits(self._max_memory)
+                for worker, job_class in self._busy.items():
+                    if job_class != "large" and worker.task_cpu_seconds() > _SLICE_CPU_SECONDS:
+                        self._end_slice(worker)
+
+    def _end_slice(self, worker: Worker) -> None:
+        """Stop a job that runs out of turn, or else treat it as the large job that it is."""
+        if self._closed or self._busy[worker] == "express":
+            worker.kill(SliceExpiredError)
+            return
+        self._busy[worker] = "large"
+        if worker is self._reserve:
+            worker.set_niceness(_NICENESS)
+            self._reserve = None
+        self._ensure_reserve()

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from sparsetd.errors import TooLargeError
 from sparsetd.readers.formats import Format
 from sparsetd.readers.tables.preview import Preview
 from sparsetd_schemas.datasets import UploadQuery
-from sparsetd_service.jobs.pool import TimeLimitError, WorkerDiedError, WorkerPool
+from sparsetd_service.jobs.lanes import Lanes
+from sparsetd_service.jobs.pool import JobClass, WorkerPool
+from sparsetd_service.jobs.process import TimeLimitError, WorkerDiedError
+from sparsetd_service.jobs.sizes import file_cells
 from sparsetd_service.jobs.tasks import DatasetFiles, preview_upload, store_upload
 from sparsetd_service.settings import Settings
 from sparsetd_storage.db.datasets import DatasetRecord, new_dataset_id
@@ -51,7 +55,7 @@ class Uploads:
         self._store = store
         self._pool = pool
         self._settings = settings
-        self._worker_slots = asyncio.Semaphore(settings.workers)
+        self._lanes = Lanes(settings.workers)
         self._local_locks = weakref.WeakValueDictionary[str, asyncio.Lock]()
 
     @asynccontextmanager
@@ -68,32 +72,38 @@ class Uploads:
         is_new = dataset_id is None
         dataset_id = dataset_id or new_dataset_id()
         key_lock = self._local_lock(_key_lock_name(upload.key)) if upload.key else nullcontext()
-        async with key_lock, self._local_lock(dataset_id), self._worker_slots:
-            return await run_in_threadpool(self._add_under_shared_locks, upload, dataset_id, is_new)
+        async with key_lock, self._local_lock(dataset_id):
+            add = partial(self._add_under_shared_locks, upload, dataset_id, is_new)
+            return await self._in_turn(upload, add)
 
     async def preview(self, upload: Upload) -> Preview:
         """The columns of an uploaded table, which is not stored."""
-        async with self._worker_slots:
-            return await run_in_threadpool(
-                self._run_in_worker, preview_upload, upload.path, upload.format, upload.query
-            )
+        arguments = upload.path, upload.format, upload.query
+        return await self._in_turn(
+            upload, lambda job_class: self._run_in_worker(job_class, preview_upload, *arguments)
+        )
 
     async def delete(self, dataset_id: str) -> None:
         async with self._local_lock(dataset_id):
             await run_in_threadpool(self._store.delete_dataset, dataset_id)
 
+    async def _in_turn[Result](self, upload: Upload, work: Callable[[JobClass], Result]) -> Result:
+        return await asyncio.wrap_future(self._lanes.submit(work, file_cells(upload.path)))
+
     def _local_lock(self, name: str) -> asyncio.Lock:
         return self._local_locks.setdefault(name, asyncio.Lock())
 
     def _add_under_shared_locks(
-        self, upload: Upload, dataset_id: str, is_new: bool
+        self, upload: Upload, dataset_id: str, is_new: bool, job_class: JobClass
     ) -> DatasetRecord:
         database = self._store.database
         key_lock = database.lock(_key_lock_name(upload.key)) if upload.key else nullcontext()
         with key_lock, database.lock(dataset_id):
-            return self._write_and_record(upload, dataset_id, is_new)
+            return self._write_and_record(upload, dataset_id, is_new, job_class)
 
-    def _write_and_record(self, upload: Upload, dataset_id: str, is_new: bool) -> DatasetRecord:
+    def _write_and_record(
+        self, upload: Upload, dataset_id: str, is_new: bool, job_class: JobClass
+    ) -> DatasetRecord:
         store = self._store
         existing_id = store.keys.resource_id(upload.key)
         if existing_id:
@@ -107,6 +117,7 @@ class Uploads:
         )
         try:
             stored = self._run_in_worker(
+                job_class,
                 store_upload,
                 target,
                 upload.path,
@@ -134,6 +145,7 @@ class Uploads:
 
     def _run_in_worker[Result](
         self,
+        job_class: JobClass,
         task: Callable[..., Result],
         *arguments: Any,
         after_death: Callable[[], object] = lambda: None,
@@ -141,7 +153,7 @@ class Uploads:
         """The result of a task. `after_death` clears up after each worker that dies on it."""
         with suppress(MemoryError, TimeLimitError):
             for _ in range(_MAX_ATTEMPTS):
-                with suppress(WorkerDiedError), self._pool.borrow() as worker:
+                with suppress(WorkerDiedError), self._pool.borrow(job_class) as worker:
                     return worker.run(task, *arguments, time_limit=self._settings.max_fit_seconds)
                 after_death()
         raise TooLargeError(

@@ -12,13 +12,20 @@ import time
 import warnings
 from typing import BinaryIO
 
-from sparsetd._utils.threads import blas, thread_count
+import psutil
+import pyarrow as pa
+
+from sparsetd._utils.machine import usable_cores
+from sparsetd._utils.threads import limit_threads, thread_count
 from sparsetd_service.jobs import tasks
+from sparsetd_service.jobs.memory import private_bytes, release_free_memory
 from sparsetd_service.jobs.messages import Call, Reply
 from sparsetd_service.monitoring.logs import WorkerError, redacted_traceback
 
 _STDOUT = 1
 _SECONDS_BETWEEN_REPORTS = 0.25
+_MIN_RELEASE_BYTES = 16 << 20
+"""A worker that has grown less keeps its free memory, which makes small tasks quicker."""
 
 
 def main() -> None:
@@ -35,12 +42,21 @@ def main() -> None:
     calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
     threading.Thread(target=_receive_calls, args=(calls,), daemon=True).start()
     n_cores = thread_count()
-    _send(replies, Reply("ready"))
+    pa.set_cpu_count(min(pa.cpu_count(), usable_cores()))
+    process = psutil.Process()
+    resting_bytes = private_bytes(process)
+    _send(replies, _pickled(Reply("ready")))
     while True:
         call = calls.get()
-        with blas().limit(limits=max(1, n_cores // call.n_busy_workers)):
-            _run(call, replies)
-        del call  # An idle worker should not hold the memory of its last task.
+        with limit_threads(max(1, n_cores // call.n_busy_workers)):
+            outcome = _run(call, replies)
+        # This comes before the reply, so that the next task is never charged for this one's memory.
+        del call
+        if private_bytes(process) > resting_bytes + _MIN_RELEASE_BYTES:
+            release_free_memory()
+            resting_bytes = private_bytes(process) - len(outcome)
+        _send(replies, outcome)
+        del outcome
 
 
 def _receive_calls(calls: queue.SimpleQueue[Call]) -> None:
@@ -52,26 +68,31 @@ def _receive_calls(calls: queue.SimpleQueue[Call]) -> None:
         os._exit(0)
 
 
-def _run(call: Call, replies: BinaryIO) -> None:
+def _run(call: Call, replies: BinaryIO) -> bytes:
+    """Run a call and report its progress. Returns its last reply, pickled."""
     last_report = time.monotonic()
 
     def progress(fraction: float) -> None:
         nonlocal last_report
         if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
             last_report = time.monotonic()
-            _send(replies, Reply("progress", fraction))
+            _send(replies, _pickled(Reply("progress", fraction)))
 
     try:
         result = call.task(*call.arguments, progress)
-        _send(replies, Reply("result", result))
+        return _pickled(Reply("result", result))
     except MemoryError:  # The server is sent the plain class, not a library's own kind of it.
-        _send(replies, Reply("error", MemoryError()))
+        return _pickled(Reply("error", MemoryError()))
     except tasks.EXPECTED_ERRORS as error:
-        _send(replies, Reply("error", error))
+        return _pickled(Reply("error", error))
     except Exception as error:
-        _send(replies, Reply("error", WorkerError(redacted_traceback(error))))
+        return _pickled(Reply("error", WorkerError(redacted_traceback(error))))
 
 
-def _send(replies: BinaryIO, reply: Reply) -> None:
-    replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
+def _pickled(reply: Reply) -> bytes:
+    return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+
+
+def _send(replies: BinaryIO, reply: bytes) -> None:
+    replies.write(reply)
     replies.flush()

@@ -14,7 +14,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Update, bindparam, func, insert, select, update
 
 from sparsetd.result.model import Model
 from sparsetd_storage.db.database import Database
@@ -34,9 +34,9 @@ RENEWAL_SECONDS = LEASE_SECONDS / 5
 _SELECT_OLDEST_QUEUED = (
     select(models.c.id).where(models.c.status == "queued").order_by(models.c.sequence).limit(1)
 )
-_CLAIM_OLDEST = (
+_IS_UNATTEMPTED = (models.c.status == "queued") & (models.c.attempt == 0)
+_CLAIM = (
     update(models)
-    .where(models.c.id == _SELECT_OLDEST_QUEUED.scalar_subquery())
     .values(status="running", attempt=models.c.attempt + 1)
     .returning(models.c.id, models.c.attempt, models.c.settings, models.c.dataset_id, models.c.name)
 )
@@ -69,7 +69,10 @@ class Queue:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lease_end = database.now + LEASE_SECONDS
-        self._claim_oldest = _CLAIM_OLDEST.values(lease=self._lease_end)
+        self._claim = _CLAIM.values(lease=self._lease_end)
+        self._claim_oldest = self._claim.where(
+            models.c.id == _SELECT_OLDEST_QUEUED.scalar_subquery()
+        )
         self._has_lapsed = (models.c.status == "running") & (models.c.lease < database.now)
 
     def add(
@@ -116,8 +119,21 @@ class Queue:
 
     def claim(self) -> Claim | None:
         """Start an attempt at the oldest queued fit, if there is one."""
+        return self._start_attempt(self._claim_oldest)
+
+    def unattempted_ids(self) -> list[str]:
+        """The queued fits that have never been started, oldest first."""
+        query = select(models.c.id).where(_IS_UNATTEMPTED).order_by(models.c.sequence)
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
+
+    def claim_unattempted(self, model_id: str) -> Claim | None:
+        """Start the first attempt at a fit out of turn, unless it is too late for that."""
+        return self._start_attempt(self._claim.where(models.c.id == model_id, _IS_UNATTEMPTED))
+
+    def _start_attempt(self, claiming: Update) -> Claim | None:
         with self._database.write() as connection:
-            row = connection.execute(self._claim_oldest).first()
+            row = connection.execute(claiming).first()
             if row is None:
                 return None
             return Claim(
@@ -161,7 +177,7 @@ class Queue:
             )
 
     def release(self, claim: Claim) -> None:
-        """Queue a fit again because its server is stopping, which counts as no interruption."""
+        """Queue a fit again, in its old place. This counts as no interruption."""
         with self._database.write() as connection:
             _update_if_current(connection, claim, status="queued", progress=0)
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from sparsetd_service.jobs.analyses.kinds import Json
-from sparsetd_service.jobs.pool import Worker, WorkerDiedError
+from sparsetd_service.jobs.pool import JobClass
+from sparsetd_service.jobs.process import Worker, WorkerDiedError
 from sparsetd_storage.db.analyses import Question
 
 
@@ -26,6 +27,7 @@ class Job:
         """The reason why there is no result, which is remembered."""
         self.error: Exception | None = None
         """What the waiting requests raise. It takes precedence over the other two."""
+        self.job_class: JobClass = "large"
         self.ended = asyncio.Event()
         self._loop = loop
         self._lock = threading.Lock()
@@ -36,12 +38,21 @@ class Job:
     def is_stopped(self) -> bool:
         return self._phase == "stopped"
 
-    def begin(self) -> bool:
+    def begin(self, job_class: JobClass) -> bool:
         """Leave the queue. Returns False if the job was stopped there."""
         with self._lock:
             if self.is_stopped:
                 return False
             self._phase = "running"
+            self.job_class = job_class
+            return True
+
+    def requeue(self) -> bool:
+        """Go back to the queue. Returns False if the job has been stopped."""
+        with self._lock:
+            if self.is_stopped:
+                return False
+            self._phase = "queued"
             return True
 
     @contextlib.contextmanager

@@ -26,6 +26,9 @@ class UploadedTable:
     options: dict[str, Any]
     max_unpacked_size: int
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
 
 @dataclass(frozen=True)
 class Written:

@@ -5,15 +5,18 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from sparsetd import InputError
 from sparsetd_service.jobs.analyses.job import Job
 from sparsetd_service.jobs.analyses.kinds import Json, Subject
 from sparsetd_service.jobs.failures import explain_analysis_failure
+from sparsetd_service.jobs.lanes import Lanes
 from sparsetd_service.jobs.periodic import run_periodically
-from sparsetd_service.jobs.pool import TimeLimitError, WorkerDiedError, WorkerPool
+from sparsetd_service.jobs.pool import JobClass, WorkerPool
+from sparsetd_service.jobs.process import SliceExpiredError, TimeLimitError, WorkerDiedError
+from sparsetd_service.jobs.sizes import analysis_cells
 from sparsetd_service.monitoring import logs
 from sparsetd_service.settings import Settings
 from sparsetd_storage.db.analyses import AnalysisRecord, Question
@@ -31,24 +34,28 @@ _STOPPING_MESSAGE = "The server is stopping; ask again."
 
 
 class AnalysisRunner:
-    """A first-in, first-out queue of jobs, of which `workers` run at once."""
+    """A queue of jobs, of which `workers` run at once, and a small one beside them."""
 
     def __init__(self, store: Store, pool: WorkerPool, settings: Settings) -> None:
         self._store = store
         self._pool = pool
         self._settings = settings
         self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(settings.workers)
+        self._lanes = Lanes(settings.workers)
         self._jobs: dict[str, Job] = {}
         self._closed = threading.Event()
         run_periodically(self._renew_leases, RENEWAL_SECONDS, until=self._closed)
 
     def start(
-        self, question: Question, work: Work, share: bool
+        self, question: Question, work: Work, share: bool, inputs: tuple[Any, ...] = ()
     ) -> tuple[AnalysisRecord, Job | None]:
-        """Queue a job or, with `share`, find its like, which has no job if it is not run here."""
+        """Queue a job or, with `share`, find its like, which has no job if it is not run here.
+
+        `inputs` are what the job reads in place of the question's dataset.
+        """
         if self._closed.is_set():
             raise StoreError(_STOPPING_MESSAGE)
+        n_cells = analysis_cells(self._store.datasets, question.dataset_id, inputs)
         record, is_new = self._store.analyses.add(question, self._settings.max_queued_fits, share)
         if not is_new:
             return record, self.job(record.id)
@@ -57,7 +64,7 @@ class AnalysisRunner:
         if self._closed.is_set():  # The drain began during the write, and missed this job.
             self._stop(job, StoreError(_STOPPING_MESSAGE))
         else:
-            self._threads.submit(self._run, job, work)
+            self._lanes.submit(partial(self._run, job, work), n_cells)
         return record, job
 
     def job(self, analysis_id: str) -> Job | None:
@@ -73,7 +80,7 @@ class AnalysisRunner:
                 self._store.analyses.report_progress(job.id, float(fraction))
 
         try:
-            with self._pool.borrow() as worker, job.using(worker):
+            with self._pool.borrow(job.job_class) as worker, job.using(worker):
                 return worker.run(
                     task,
                     subject,
@@ -81,7 +88,7 @@ class AnalysisRunner:
                     progress=report_progress,
                     time_limit=self._settings.max_fit_seconds,
                 )
-        except WorkerDiedError, MemoryError, TimeLimitError:
+        except WorkerDiedError, MemoryError, TimeLimitError, SliceExpiredError:
             self._store.arrays.drop_partial_caches(job.question.dataset_id)
             raise
 
@@ -105,7 +112,7 @@ class AnalysisRunner:
 
     def close(self) -> None:
         self.drain()
-        self._threads.shutdown()
+        self._lanes.wait_until_idle()
 
     def _stop(self, job: Job, error: Exception) -> None:
         was_queued = job.stop(error)
@@ -116,14 +123,16 @@ class AnalysisRunner:
         self._jobs.pop(job.id, None)
         job.announce_end()
 
-    def _run(self, job: Job, work: Work) -> None:
-        if not job.begin():
+    def _run(self, job: Job, work: Work, job_class: JobClass) -> None:
+        if not job.begin(job_class):
             if self._closed.is_set():
                 self._forget_row(job)
             return
         start = time.monotonic()
         try:
             outcome = self._attempt(job, work)
+        except SliceExpiredError:
+            raise
         except Exception as error:  # The store is at fault, so there is nothing to remember.
             job.error = error
             outcome = "interrupted"
@@ -162,6 +171,10 @@ class AnalysisRunner:
         except InputError as error:
             job.error = error
             return {"status": "refused", "error": str(error)}
+        except SliceExpiredError:
+            if job.requeue():
+                raise
+            return None
         except StoreError:
             raise
         except Exception as error:

@@ -172,7 +172,7 @@ class Scorings:
                 path = Path(folder, "scored")
                 receive(path, self._runner.call(job, kind.task, path, *inputs))
 
-        _, job = self._runner.start(question, work, share=False)
+        _, job = self._runner.start(question, work, share=False, inputs=inputs)
         assert job is not None
         return job
 
