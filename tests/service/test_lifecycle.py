@@ -101,7 +101,7 @@ def test_everything_is_there_after_the_server_is_killed(tmp_path):
     store = tmp_path / "store"
     questions = ("", "weights", "features", "bound")
     with Server(store, workers=1) as first:
-        dataset = first.upload(SMALL)
+        dataset = first.upload(complete_episodes(40_000, 10).arrays())  # Too large to pass a fit.
         model = first.fit(dataset, gamma=0.9, lambda_=5)
         answers = [first.query(model, what) for what in questions]
         _, interrupted = start_long_fit(first)

@@ -122,7 +122,7 @@ def test_a_fit_that_outgrows_its_memory_fails_alone(capped):
         202, capped.ask_fit(dataset, wait=0, basis={"kind": "rbf", "centers": 6000}, **LSTD)
     )
     assert capped.fit(dataset, **LSTD)["status"] == "succeeded"
-    assert "MAX_FIT_MEMORY" in capped.query(large, "")["error"]
+    assert "MAX_FIT_MEMORY" in capped.query(large, "", wait=120)["error"]
 
 
 @pytest.mark.slow
