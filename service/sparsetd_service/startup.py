@@ -23,7 +23,10 @@ def lasting_imports() -> Iterator[None]:
 
 
 def raise_open_file_limit() -> int:
-    """Allow this process as many open files as it may have, and return their number."""
+    """Allow this process as many open files as it may have, and return their number.
+
+    Its workers inherit the limit. Each batch that they map holds a file open.
+    """
     import resource  # Windows has none, and the commands that run there import this module.
 
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)

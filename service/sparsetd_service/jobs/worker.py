@@ -1,10 +1,8 @@
 """A worker process: it runs the calls that its parent sends, and dies with it."""
 
-import contextlib
 import os
 import pickle
 import queue
-import resource
 import signal
 import sys
 import threading
@@ -35,10 +33,6 @@ def main() -> None:
     replies = os.fdopen(os.dup(_STDOUT), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
     warnings.simplefilter("ignore")
-    # Each mapped batch holds a file descriptor, and the usual allowance is 1,024.
-    _, max_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max_open_files, max_open_files))
     calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
     threading.Thread(target=_receive_calls, args=(calls,), daemon=True).start()
     n_cores = thread_count()
