@@ -6,13 +6,11 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.ledger import Entries
-from sparsetd.errors import TooLargeError
 from sparsetd.readers.tables.censoring import Censoring
+from sparsetd.readers.tables.fill_limit import FillLimit
 from sparsetd.readers.tables.partial_periods import uncounted_endings
 from sparsetd.readers.tables.periods import Period
 from sparsetd.readers.tables.steps import Log
-
-MAX_PERIODS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def extents_of_periods(
     censoring: Censoring,
     by_default: Mask,
     arriving: bool,
-    n_earlier_steps: int,
+    limit: FillLimit,
 ) -> Extents:
     """The extents up to each episode's censoring time. Only its first and last row matter.
 
@@ -69,9 +67,7 @@ def extents_of_periods(
     first_period = period.index(first_times, origins)
     has_steps = (first_times <= censoring.until) & (first_period <= last_period)
     return Extents(
-        n_steps=_checked_counts(
-            np.where(has_steps, last_period - first_period + 1, 0), n_earlier_steps
-        ),
+        n_steps=limit.checked(np.where(has_steps, last_period - first_period + 1, 0)),
         ends=terminated | by_default,
         whole=whole | (by_default & censoring.is_administrative),
         origin=origins,
@@ -102,13 +98,3 @@ def _last_periods(
     ending_counts = terminated & ((last_row_period < until_period) | terminated.all())
     last_period = np.where(ending_counts, last_row_period, until_period)
     return last_period, ending_counts | ~is_partial
-
-
-def _checked_counts(n_periods: Floats, n_earlier_steps: int) -> Indices:
-    """Each episode's number of periods as an integer, unless there are too many new ones."""
-    if not n_periods.sum() - n_earlier_steps <= MAX_PERIODS:  # Written so that NaN is refused too.
-        raise TooLargeError(
-            f"That period gives {n_periods.sum():.3g} steps, and the limit is {MAX_PERIODS:,}; use "
-            "a longer period, or check until and the times."
-        )
-    return n_periods.astype(int)

@@ -15,6 +15,7 @@ from sparsetd.readers.tables.censoring import (
 )
 from sparsetd.readers.tables.conversion import Timing
 from sparsetd.readers.tables.extents import Extents, extents_of_periods
+from sparsetd.readers.tables.fill_limit import FillLimit
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.period_states import period_sums, summed_features, with_period_features
 from sparsetd.readers.tables.periods import Period
@@ -96,8 +97,14 @@ class Stages:
         if not (self.earlier and not is_appended and self.until_kind in ("time", "column")):
             watched = log if censoring.is_administrative else ended
             require_no_stray_silence(timeline, watched, news, censoring, period, n_other_steps)
+        limit = FillLimit(
+            n_rows=self.scan.n_rows + (previous.rows.total if previous and is_appended else 0),
+            n_features=len(self.scan.columns),
+            n_earlier_steps=n_earlier_steps,
+            is_period_fixed=self.earlier is not None,
+        )
         extents = extents_of_periods(
-            log, period, censoring, by_default, self.options.arriving, n_earlier_steps
+            log, period, censoring, by_default, self.options.arriving, limit
         )
         return extents, Timing(
             dated=log.dated,
