@@ -20,25 +20,30 @@ from sparsetd_service.settings import Settings
 
 def fit_locally(task: FitTask) -> dict[str, Any]:
     """Fit the file, write any outputs, and return what the API would answer."""
-    with tempfile.TemporaryDirectory() as folder:
-        if task.is_table or is_episode_file(task.file):
-            model = sparsetd.fit(task.file, **task.table_options, **task.fit_options)
-        else:
-            arrays = _read_arrays(task.file, Path(folder))
-            model = sparsetd.fit(**_with_options(arrays, task.table_options), **task.fit_options)
-        if task.save:
-            with task.save.open("wb") as file:  # NumPy would add .npz to a name without it.
-                model.save(file)
-        if task.report:
-            model.report(task.report, title=task.dataset_name)
-        return {
-            "dataset": records.dataset_record(model.data) | {"name": task.dataset_name},
-            "model": records.model_record(model),
-            "features": records.feature_records(model),
-            "effects": list(map(asdict, model.effects)),
-            "bound": model.bound(),
-            "units": asdict(Units.of(model.data.layout.reading)),
-        }
+    # Windows cannot delete a file that is still mapped, as it is while an error holds the arrays.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        return _fit(task, Path(folder))
+
+
+def _fit(task: FitTask, scratch: Path) -> dict[str, Any]:
+    if task.is_table or is_episode_file(task.file):
+        model = sparsetd.fit(task.file, **task.table_options, **task.fit_options)
+    else:
+        arrays = _read_arrays(task.file, scratch)
+        model = sparsetd.fit(**_with_options(arrays, task.table_options), **task.fit_options)
+    if task.save:
+        with task.save.open("wb") as file:  # NumPy would add .npz to a name without it.
+            model.save(file)
+    if task.report:
+        model.report(task.report, title=task.dataset_name)
+    return {
+        "dataset": records.dataset_record(model.data) | {"name": task.dataset_name},
+        "model": records.model_record(model),
+        "features": records.feature_records(model),
+        "effects": list(map(asdict, model.effects)),
+        "bound": model.bound(),
+        "units": asdict(Units.of(model.data.layout.reading)),
+    }
 
 
 def _read_arrays(file: Path, scratch: Path) -> dict[str, Any]:
@@ -47,9 +52,7 @@ def _read_arrays(file: Path, scratch: Path) -> dict[str, Any]:
         max_depth = Settings.model_fields["max_json_depth"].default
         fields = dict(read_json(file.read_bytes(), JsonUpload, max_depth))
     else:
-        link = scratch / "upload"  # Compressed arrays are unpacked beside the file.
-        link.symlink_to(file.resolve())
-        arrays, labels = read_npz(link, max_size=sys.maxsize)
+        arrays, labels = read_npz(file, max_size=sys.maxsize, folder=scratch)
         fields = arrays | dict(labels)
     del fields["name"]
     return fields

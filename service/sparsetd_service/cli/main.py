@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sparsetd_service.cli.fit import fit
+from sparsetd_service.cli.platforms import require_unix, write_utf8
 from sparsetd_service.cli.predict import predict
 from sparsetd_service.cli.questions import backtest, effects, explain, rule, segments
 from sparsetd_service.startup import lasting_imports
@@ -32,6 +33,7 @@ def main(
     ] = False,
 ) -> None:
     """Value functions from logged transitions."""
+    write_utf8()
 
 
 for command in fit, predict, effects, explain, rule, segments, backtest:
@@ -52,6 +54,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service. Every setting is also an environment variable, such as SPARSETD_PORT."""
+    require_unix("serve")
     # Imported here so that --help does not wait for NumPy and FastAPI.
     with lasting_imports():
         from sparsetd_service.server import StartError, run_server
@@ -72,6 +75,7 @@ def backup(
     ] = Path("sparsetd-data"),
 ) -> None:
     """Copy a data folder, also while a server uses it. To restore, serve the copy."""
+    require_unix("backup")
     # Imported here so that --help does not wait for NumPy and SQLAlchemy.
     from sparsetd_storage.backup import back_up
 

@@ -42,9 +42,11 @@ _LOCAL_HEADER_BYTES = 30
 _LOCAL_HEADER_LENGTHS = struct.Struct("<HH")
 
 
-def read_npz(path: Path, max_size: int) -> tuple[dict[str, Any], Labels]:
-    """The arrays and labels of an upload. Compressed members are unpacked beside `path`."""
-    arrays: dict[str, Any] = _map_members(path, max_size)
+def read_npz(
+    path: Path, max_size: int, folder: Path | None = None
+) -> tuple[dict[str, Any], Labels]:
+    """An upload's arrays and labels. Compressed members are unpacked beside it, or in `folder`."""
+    arrays: dict[str, Any] = _map_members(path, max_size, folder or path.parent)
     for name, array in arrays.items():
         if array.dtype.kind == "U":
             require_unicode_array(name, array)
@@ -64,7 +66,7 @@ def read_npz(path: Path, max_size: int) -> tuple[dict[str, Any], Labels]:
     return arrays, validate_fields(labels, Labels)
 
 
-def _map_members(path: Path, max_size: int) -> dict[str, Array]:
+def _map_members(path: Path, max_size: int, folder: Path) -> dict[str, Array]:
     arrays = {}
     being_read = "The body"
     try:
@@ -75,7 +77,9 @@ def _map_members(path: Path, max_size: int) -> dict[str, Array]:
             _check_members(members, max_size)
             for name, member in members.items():
                 being_read = name
-                arrays[name] = view_npy(_member_bytes(archive, member, path, name))
+                arrays[name] = view_npy(
+                    _member_bytes(archive, member, path, folder / f"{name}.npy")
+                )
     except InputError:  # It is a ValueError too, but already says what is wrong.
         raise
     except (*_DAMAGE_ERRORS, OSError) as error:
@@ -103,13 +107,12 @@ def _check_members(members: dict[str, zipfile.ZipInfo], max_size: int) -> None:
 
 
 def _member_bytes(
-    archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path, name: str
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path, unpacked: Path
 ) -> memoryview:
     """A member's contents: in place if it is not compressed, or else from an unpacked copy."""
     # Opening a member checks its local header, also where its data is then read in place.
     with archive.open(member) as source:
         if member.compress_type != zipfile.ZIP_STORED:
-            unpacked = path.with_name(f"{name}.npy")
             with unpacked.open("wb") as target:
                 shutil.copyfileobj(source, target, 1 << 20)
             return map_file(unpacked)

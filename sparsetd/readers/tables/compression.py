@@ -36,7 +36,8 @@ def unpacked(path: Path, kind: Format, scratch: Scratch) -> Iterator[tuple[Path,
     if kind not in COMPRESSED:
         yield path, kind
         return
-    with tempfile.TemporaryDirectory(dir=scratch.folder) as folder:
+    # Windows cannot delete a file that is still open or mapped, as it is while an error holds it.
+    with tempfile.TemporaryDirectory(dir=scratch.folder, ignore_cleanup_errors=True) as folder:
         target = Path(folder, "unpacked")
         with reporting_unpacking(kind), _open(path, kind, scratch) as source:
             _copy(source, target, scratch)
