@@ -29,7 +29,9 @@ class Diagnostic:
     """Something about a dataset or a fit that its user should know."""
 
     code: str
+    """A short name for programs, such as `drift`."""
     message: str
+    """What was found, in words."""
 
 
 def quoted(value: object) -> str:

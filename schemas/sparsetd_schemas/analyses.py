@@ -48,15 +48,17 @@ class CancelQuery(Request):
 class Analysis(Response):
     """An analysis that has no answer yet."""
 
-    model_id: str
-    kind: str
-    parameters: dict[str, Any]
-    status: Literal["queued", "running", "cancelled"]
-    progress: float
-    created_at: datetime
+    model_id: str = Field(description="The model that it is of.")
+    kind: str = Field(description="What it computes, such as calibration, backtest or segments.")
+    parameters: dict[str, Any] = Field(description="Those that it was asked for with.")
+    status: Literal["queued", "running", "cancelled"] = Field(
+        description="Whether it waits, runs or was stopped."
+    )
+    progress: float = Field(description="The share of the work that is done, from 0 to 1.")
+    created_at: datetime = Field(description="When it was asked for.")
 
 
 class Analyses(Response):
     """Some of a model's analyses."""
 
-    items: list[Analysis]
+    items: list[Analysis] = Field(description="Those that are under way, or were just cancelled.")

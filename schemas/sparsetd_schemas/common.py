@@ -59,29 +59,31 @@ class Response(BaseModel):
 class PageQuery(Request):
     """Which page of a list to answer with."""
 
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(100, ge=1, le=1000, description="The most items on a page.")
     cursor: int | None = Field(None, ge=0, lt=2**63, description="The last page's `next_cursor`.")
 
 
 class Page[Item](Response):
-    """Newest first. `next_cursor` is null on the last page."""
+    """One page of a list."""
 
-    items: list[Item]
-    next_cursor: str | None
+    items: list[Item] = Field(description="Newest first.")
+    next_cursor: str | None = Field(description="The `cursor` of the next page; null on the last.")
 
 
 class Problem(Response):
     """An error, as RFC 9457 has it. `detail` names the cause and the remedy."""
 
-    type: str = "about:blank"
-    title: str
-    status: int
-    detail: str
+    type: str = Field(
+        "about:blank", description="Always `about:blank`: the status says what kind of error it is."
+    )
+    title: str = Field(description="The name of the HTTP status.")
+    status: int = Field(description="The HTTP status.")
+    detail: str = Field(description="The cause and the remedy.")
     model_id: str | None = Field(None, description="The model whose fit failed.")
 
 
 class Health(Response):
     """The answer of a server that can read its database."""
 
-    status: str
-    version: str
+    status: str = Field(description="Always `ok`.")
+    version: str = Field(description="The server's release.")

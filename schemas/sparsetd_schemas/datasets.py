@@ -24,7 +24,7 @@ class UploadQuery(TableOptions):
 class Labels(Request):
     """The fields of an upload that are not arrays."""
 
-    name: Name | None = None
+    name: Name | None = Field(None, description="What to call the dataset.")
     feature_names: Annotated[list[Name], Field(fail_fast=True)] | None = Field(
         None, description="A name for each column of phi or of observations."
     )
@@ -66,20 +66,21 @@ class JsonUpload(Labels):
 class DatasetSummary(Response):
     """A dataset as a list shows it."""
 
-    id: str
-    name: str | None
-    created_at: datetime
-    n_transitions: int
-    n_features: int
-    n_episodes: int
-    n_terminated: int
-    n_batches: int
+    id: str = Field(description="What paths and `dataset_id` take.")
+    name: str | None = Field(description="The name that it was uploaded with, if any.")
+    created_at: datetime = Field(description="When its first batch was stored.")
+    n_transitions: int = Field(description="The steps in all its batches.")
+    n_features: int = Field(description="The features, or the raw columns, of a state.")
+    n_episodes: int = Field(description="The episodes in all its batches.")
+    n_terminated: int = Field(description="The transitions after which nothing follows.")
+    n_batches: int = Field(description="The uploads that it holds.")
     digest: str = Field(description="A checksum of the stored arrays.")
     findings: list[Diagnostic] | None = Field(exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def diagnostics(self) -> list[Diagnostic]:
+        """What to know about the data before fitting it."""
         of_counts = diagnose_counts(self.n_transitions, self.n_episodes, self.n_terminated)
         return [*of_counts, *(self.findings or ())]
 
@@ -88,8 +89,13 @@ class Dataset(DatasetSummary):
     """A dataset, with how its columns and rows were read."""
 
     feature_names: list[str] = Field(description="The features, or the raw columns, in order.")
-    kind: Literal["features", "observations", "log"]
+    kind: Literal["features", "observations", "log"] = Field(
+        description="What was uploaded: transitions of ready features, transitions of raw states,"
+        " or a log with a row for each step."
+    )
     actions: list[Label] | None = Field(description="The labels, sorted.")
     roles: dict[str, layout.Role] | None = Field(description="Of the last table's columns.")
-    rows: layout.Rows | None
+    rows: layout.Rows | None = Field(
+        description="What became of the uploaded rows. Null for arrays."
+    )
     n_filled_periods: int | None = Field(description="The silent periods that a log was given.")

@@ -13,7 +13,7 @@ from sparsetd_schemas.names import ModelName
 class FitRequest(FitOptions):
     """The options of a fit, the dataset to fit, and what to call the model."""
 
-    dataset_id: str
+    dataset_id: str = Field(description="The dataset to fit, with the batches that it has now.")
     name: ModelName | None = Field(
         None, description="/models/NAME is the newest model of this name that succeeded."
     )
@@ -38,26 +38,32 @@ class FitQuery(WaitQuery):
 class ModelsQuery(PageQuery):
     """A page of all models, or of those of one dataset or one name."""
 
-    dataset_id: str | None = None
-    name: str | None = None
+    dataset_id: str | None = Field(None, description="Only the models of this dataset.")
+    name: str | None = Field(None, description="Only the models of this name.")
 
 
 class Model(Response):
     """A fit and its status. Its results are null until it has succeeded."""
 
-    id: str
-    name: str | None
-    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
-    progress: float
-    dataset_id: str
-    dataset_name: str | None
-    created_at: datetime
-    finished_at: datetime | None
+    id: str = Field(description="What paths take. Unlike a name, it never moves to another model.")
+    name: str | None = Field(description="The name that the fit was given, if any.")
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] = Field(
+        description="Only a model that has succeeded answers queries."
+    )
+    progress: float = Field(description="The share of the fit that is done, from 0 to 1.")
+    dataset_id: str = Field(
+        description="The dataset that it is fitted to, which may since have been deleted."
+    )
+    dataset_name: str | None = Field(description="The name of that dataset, if it has one.")
+    created_at: datetime = Field(description="When the fit was asked for.")
+    finished_at: datetime | None = Field(description="Null while the fit is queued or running.")
     settings: dict[str, Any] = Field(
         description="Posted back to /fit, these give the same weights. They omit the name."
     )
-    n_selected: int | None
+    n_selected: int | None = Field(description="How many weights are not 0.")
     kkt_residual: float | None = Field(description="The certificate: at most 1e-9 on success.")
-    policy_value: PolicyValue | None
-    diagnostics: list[Diagnostic]
+    policy_value: PolicyValue | None = Field(
+        description="The policy's mean value, with its interval."
+    )
+    diagnostics: list[Diagnostic] = Field(description="What to know before relying on the model.")
     error: str | None = Field(description="Why the fit failed, and what to try.")

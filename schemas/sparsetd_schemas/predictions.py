@@ -64,6 +64,8 @@ class Prediction(Response):
 class Predictions(Response):
     """Predictions in the order of their ids."""
 
-    items: list[Prediction]
+    items: list[Prediction] = Field(
+        description="One for each episode or, with rows=all, for each step."
+    )
     next_cursor: str | None = Field(description="Null on the last page.")
     diagnostics: list[Diagnostic] = Field(description="About all the pages.")

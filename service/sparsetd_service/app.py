@@ -8,8 +8,8 @@ from fastapi import FastAPI
 
 from sparsetd_service.context import Context
 from sparsetd_service.http.names import ModelNames
-from sparsetd_service.http.openapi import complete_schema
-from sparsetd_service.http.problems import PROBLEM_RESPONSES, add_error_handlers
+from sparsetd_service.http.openapi import PROBLEM_RESPONSES, complete_schema
+from sparsetd_service.http.problems import add_error_handlers
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.routes import (
     analyses,
@@ -44,6 +44,7 @@ def create_app(settings: Settings, store: Store, metrics: Metrics) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         responses=PROBLEM_RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
     )
     # Routes are tried in order, and value queries are the ones that must be quick.
     api = (values, datasets, models, queries, predictions, explanations, analyses, health)

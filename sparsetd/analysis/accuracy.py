@@ -15,7 +15,10 @@ _TIE_DIGITS = 10
 
 @dataclass(frozen=True)
 class Accuracy:
+    """How well forecasts of the episodes' rewards matched what followed."""
+
     rmse: float
+    """The root mean squared error."""
     rank_correlation: float | None
     """Spearman's; None if the forecasts or the outcomes are all the same."""
     total_ratio: float | None

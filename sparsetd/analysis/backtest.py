@@ -48,20 +48,25 @@ class Backtest:
     cutoff: str | float | None = None
     """The last time that the refit knew: an ISO date or a number, as the log's times are."""
     steps: int | None = None
+    """How many steps after the cutoff were predicted."""
     n_episodes: int = 0
     """Those that were live at the cutoff, and seen after it."""
     n_censored: int = 0
     """Those of them that were cut off inside the window, for which the others stand in."""
     rmse: float | None = None
+    """The root mean squared error of the episodes' predicted rewards in those steps."""
     rank_correlation: float | None = None
+    """Spearman's, between the episodes' predicted and actual rewards."""
     total_ratio: float | None = None
     """The predicted total over the actual one."""
     total_ratio_interval: list[float] | None = None
     """At level 1 − delta, for the luck of the outcomes and the sampling error of the refit."""
     baselines: Baselines | None = None
+    """The same measures for forecasts that need no model."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """`drift` or `missed_total`, and `steps_as_time`."""
     reason: str | None = None
+    """Why there is no backtest."""
 
 
 def backtest(

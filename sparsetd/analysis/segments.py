@@ -39,7 +39,9 @@ class Segment:
     """The episodes that start with one value of the column, or in one band of values."""
 
     label: str
+    """The value or the band, as text."""
     n_episodes: int
+    """How many episodes start in it."""
     estimate: float | None = None
     """The policy's mean value in these episodes."""
     interval: tuple[float, float] | None = None
@@ -59,8 +61,11 @@ class Difference:
     """The value of the segment `label` less that of the segment `versus`."""
 
     label: str
+    """The segment that is compared."""
     versus: str
+    """The segment that it is compared with."""
     estimate: float | None = None
+    """The first one's value less the second's."""
     interval: tuple[float, float] | None = None
     """The intervals of all differences hold together with probability 1 − `delta`."""
     reason: str | None = None
@@ -72,11 +77,14 @@ class Segments:
     """The policy's value in each segment, or the reason why there are none."""
 
     by: str | None
+    """The column that divides the episodes."""
     segments: list[Segment] = field(default_factory=list)
+    """One for each value of the column, or band of values."""
     differences: list[Difference] = field(default_factory=list)
     """Of all pairs of up to four segments, or else of each and the largest. A segment with no
     interval is in none."""
     reason: str | None = None
+    """Why there are no segments."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """Whether the column may give away the future."""
 

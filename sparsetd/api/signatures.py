@@ -180,7 +180,7 @@ def fit(
     ending
         How episodes end where no column says.
     reward_timing : default 'leaving'
-        Whether a row's reward follows its state, or came with it.
+        Whether a row's reward follows its state, as by default, or came with it.
     period
         For uneven times: `row`, a length (days, for dates), or `minute`, `hour`, `day`, `week`,
         `month`, `quarter` or `year`.
@@ -308,7 +308,7 @@ def read_table(
     ending
         How episodes end where no column says.
     reward_timing : default 'leaving'
-        Whether a row's reward follows its state, or came with it.
+        Whether a row's reward follows its state, as by default, or came with it.
     period
         For uneven times: `row`, a length (days, for dates), or `minute`, `hour`, `day`, `week`,
         `month`, `quarter` or `year`.

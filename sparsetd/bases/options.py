@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import model_serializer, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.parameters import BasisParameters
@@ -16,7 +16,7 @@ else:
 class BasisOptions(BasisParameters):
     """An option left out is chosen from the data. A bare name stands for `{"kind": name}`."""
 
-    kind: Kind
+    kind: Kind = Field(description="How the features are built from the columns.")
 
     @model_validator(mode="before")
     @classmethod

@@ -23,7 +23,9 @@ class BasisParameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     kind: str
-    degree: int | None = Field(None, ge=1, le=20)
+    degree: int | None = Field(
+        None, ge=1, le=20, description="The most factors in one of a polynomial's terms."
+    )
     centers: Count | Points | None = Field(
         None, description="How many, or the points themselves in the columns' units."
     )
@@ -31,7 +33,7 @@ class BasisParameters(BaseModel):
         None, description="σ of each bump, in the columns' units; or one for each column."
     )
     order: Count | None = Field(None, description="The highest frequency along a column.")
-    tilings: int | None = Field(None, ge=1, le=128)
+    tilings: int | None = Field(None, ge=1, le=128, description="How many shifted grids of tiles.")
     tiles: Count | None = Field(None, description="Along each column.")
     interactions: Count | None = Field(None, description="The most columns in one feature.")
 

@@ -93,7 +93,7 @@ def upload(
     ending
         How episodes end where no column says.
     reward_timing : default 'leaving'
-        Whether a row's reward follows its state, or came with it.
+        Whether a row's reward follows its state, as by default, or came with it.
     period
         For uneven times: `row`, a length (days, for dates), or `minute`, `hour`, `day`, `week`,
         `month`, `quarter` or `year`.

@@ -61,10 +61,10 @@ class Column(Record):
 class Rows(Record):
     """What became of the uploaded rows. All counts but `repeated` add up to `total`."""
 
-    total: int = 0
+    total: int = Field(0, description="The rows of all uploads, without those that were repeated.")
     used: int = Field(0, description="The state that a step starts from.")
     successor_only: int = Field(0, description="Only the end of a transition.")
-    empty: int = 0
+    empty: int = Field(0, description="Rows whose cells are all blank.")
     alone: int = Field(0, description="An episode of one step that gives no transition.")
     after_until: int = Field(0, description="Left out by `until`.")
     incomplete: int = Field(0, description="Left out by `drop_incomplete`.")

@@ -37,6 +37,7 @@ class Bin:
     """The rows whose predictions fall between two neighbouring deciles."""
 
     n: int
+    """The number of rows."""
     predicted: float
     """The mean held-out prediction."""
     observed: float
@@ -54,6 +55,7 @@ class Calibration:
     bootstrapped: float | None = None
     """The mean weight of the prediction that completes the return of a cut-off episode."""
     reason: str | None = None
+    """Why there is no curve."""
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,13 @@ class ValueEstimate:
     """
 
     estimate: float | None
+    """The estimated value; None where the data cannot give one."""
     interval: tuple[float, float] | None = None
+    """The low and the high end of the confidence interval at level 1 − `delta`."""
     reason: str | None = None
     """Why there is no estimate, or no interval."""
     standard_error: float | None = None
+    """The standard deviation of the estimate between datasets like this one."""
 
 
 @dataclass(frozen=True)

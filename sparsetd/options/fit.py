@@ -24,6 +24,10 @@ MAX_HORIZON = 10_000
 """A fit takes one regression for each step of its horizon."""
 
 
+def _hide_default(schema: dict[str, Any]) -> None:
+    del schema["default"]
+
+
 class FitOptions(Options):
     """How to fit. `None` leaves a choice to the fit, whose `settings` then record it."""
 
@@ -35,6 +39,8 @@ class FitOptions(Options):
         1.0,
         description="The discount. It is required unless there is a horizon, without which 1 needs "
         "episodes that terminate.",
+        # A generated client would send a declared default for a user who forgot the discount.
+        json_schema_extra=_hide_default,
     )
     horizon: int | None = Field(
         None, ge=1, le=MAX_HORIZON, description="The value counts this many steps."

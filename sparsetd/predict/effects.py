@@ -44,7 +44,9 @@ class Point:
     """How far the value lies above the average where a column is `at` a level; None is a blank."""
 
     at: Level
+    """A number or a label of the column; None for a blank."""
     value: float
+    """How far the value there lies above the average."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,11 @@ class Effect:
     """The curve or the levels of one column. A column that the model does not use has no points."""
 
     column: str
+    """The name of the column, or of a part of the history."""
     importance: float
+    """The standard deviation of the effect over the logged states, in the units of the value."""
     points: list[Point]
+    """The effect at some of the column's values."""
     measure: str | None = None
     """For history, what `at` measures, such as "mean reward so far"."""
 

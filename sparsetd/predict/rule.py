@@ -9,7 +9,7 @@ class RuleLine(Record):
     """One line of a rule."""
 
     when: str = Field(description="Conditions on the columns, or `otherwise` or `always`.")
-    action: bool | int | float | str
+    action: bool | int | float | str = Field(description="The label of the action to take.")
     share: float = Field(description="The share of the logged states that this line decides.")
 
 

@@ -30,16 +30,16 @@ _PLAIN_REWARD_NAMES = ("reward", "rewards")
 
 @dataclass(frozen=True)
 class Units:
-    """What a model's values count, and how long its steps are.
-
-    `reward` is the column that a value adds up, and `counts_steps` is true where each step pays 1.
-    A step lasts `step_length` of `time_unit`, which is null where the data does not name one.
-    """
+    """What a model's values count, and how long its steps are."""
 
     reward: str | None = None
+    """The column or formula that a value adds up; None if its name says nothing."""
     counts_steps: bool = False
+    """Whether each step pays 1."""
     step_length: float = 1
+    """How many of `time_unit` a step lasts."""
     time_unit: str | None = None
+    """Such as `day`; None where the data does not name one."""
 
     @classmethod
     def of(cls, reading: Reading | None) -> Units:

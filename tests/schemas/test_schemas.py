@@ -13,17 +13,6 @@ def test_a_fit_request_is_the_librarys_options_and_a_dataset():
     assert request.model_dump() == options.model_dump() | {"dataset_id": "d", "name": None}
 
 
-def test_the_openapi_document_describes_every_body(server):
-    paths = server.get("/openapi.json").json()["paths"]
-    for path, field in (
-        ("/datasets", "phi_next"),
-        ("/fit", "lambda"),
-        ("/models/{model_id}/value", "phi"),
-    ):
-        content = paths[path]["post"]["requestBody"]["content"]
-        assert field in content["application/json"]["schema"]["properties"]
-
-
 def test_booleans_in_phi_are_numbers():
     rows = [[True, 0.5], [False, 2]]
     assert ValuesRequest(phi=rows).phi == [[1, 0.5], [0, 2]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -27,18 +26,6 @@ from sparsetd_storage.errors import (
 
 _MEDIA_TYPE = "application/problem+json"
 _MAX_DETAIL_LENGTH = 1500
-
-PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
-    status_range: {
-        "description": description,
-        "content": {_MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
-    }
-    for status_range, description in (
-        ("4XX", "The request cannot be met; `detail` says why."),
-        ("5XX", "The disk is full, or the server has failed."),
-    )
-}
-"""The errors of every route, as OpenAPI describes them."""
 
 _STATUS_BY_ERROR: dict[type[Exception], int] = {
     MalformedError: 400,

@@ -24,13 +24,6 @@ from sparsetd_service.readers.json import validate_fields
 from sparsetd_service.settings import Settings
 
 MULTIPART = "multipart/form-data"
-MULTIPART_SCHEMA = {
-    "schema": {
-        "type": "object",
-        "properties": {"file": {"type": "string", "format": "binary"}},
-        "required": ["file"],
-    }
-}
 _WRITE_BYTES = 4 << 20
 _FORMAT_BY_MEDIA_TYPE: dict[str, Format | None] = {
     **{media_type: file_format for file_format, media_type in MEDIA_TYPES.items()},

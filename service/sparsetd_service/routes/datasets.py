@@ -11,16 +11,16 @@ from sparsetd.readers.tables.preview import Preview
 from sparsetd_schemas.common import Page, PageQuery
 from sparsetd_schemas.datasets import Dataset, DatasetSummary, JsonUpload, UploadQuery
 from sparsetd_service.context import Context, Service
-from sparsetd_service.http.openapi import documented_body
-from sparsetd_service.http.receiving import MULTIPART, MULTIPART_SCHEMA, receive_upload
+from sparsetd_service.http.openapi import ANY_FILE, IDEMPOTENCY_KEY, documented_body
+from sparsetd_service.http.receiving import receive_upload
 from sparsetd_storage.db.datasets import DatasetRecord
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
-_UPLOAD_BODY = documented_body(JsonUpload, NPZ, CSV, PARQUET, ARROW)
-_UPLOAD_BODY["requestBody"]["content"][MULTIPART] = MULTIPART_SCHEMA
+_UPLOAD_BODY = documented_body(JsonUpload, NPZ, CSV, PARQUET, ARROW, *ANY_FILE)
+_STORED_UPLOAD = _UPLOAD_BODY | {"parameters": [IDEMPOTENCY_KEY]}
 
 
-@router.post("", status_code=201, openapi_extra=_UPLOAD_BODY)
+@router.post("", status_code=201, openapi_extra=_STORED_UPLOAD)
 async def create_dataset(
     request: Request, response: Response, query: Annotated[UploadQuery, Query()], service: Service
 ) -> Dataset:
@@ -40,7 +40,7 @@ async def preview_table(
         return await service.uploads.preview(upload)
 
 
-@router.post("/{dataset_id}/batches", status_code=201, openapi_extra=_UPLOAD_BODY)
+@router.post("/{dataset_id}/batches", status_code=201, openapi_extra=_STORED_UPLOAD)
 async def append_batch(
     dataset_id: str, request: Request, query: Annotated[UploadQuery, Query()], service: Service
 ) -> Dataset:
@@ -52,12 +52,14 @@ async def append_batch(
 
 @router.get("")
 def list_datasets(query: Annotated[PageQuery, Query()], service: Service) -> Page[DatasetSummary]:
+    """The datasets, newest first."""
     page = service.store.datasets.page(query.limit, query.cursor)
     return Page[DatasetSummary].model_validate(page)
 
 
 @router.get("/{dataset_id}")
 def read_dataset(dataset_id: str, service: Service) -> Dataset:
+    """A dataset's counts, and how its columns and rows were read."""
     return describe_dataset(service.store.datasets.get(dataset_id))
 
 

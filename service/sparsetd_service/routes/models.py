@@ -12,7 +12,7 @@ from sparsetd_schemas.models import FitQuery, FitRequest, Model, ModelsQuery, Wa
 from sparsetd_schemas.names import is_model_name
 from sparsetd_service.context import Context, Service
 from sparsetd_service.http.bodies import read_body, request_key, require_media_type
-from sparsetd_service.http.openapi import documented_body
+from sparsetd_service.http.openapi import IDEMPOTENCY_KEY, documented_body
 from sparsetd_service.http.problems import problem_response
 from sparsetd_service.jobs.failures import DISK_FULL_MESSAGE
 from sparsetd_service.readers.json import read_json
@@ -28,7 +28,7 @@ _MAX_FIT_BODY_BYTES = 16 << 20
     responses={
         202: {"model": Model, "description": "Not finished yet; `Location` says where to ask."}
     },
-    openapi_extra=documented_body(FitRequest),
+    openapi_extra=documented_body(FitRequest) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Service) -> Response:
     """Fit a value function. A fit that fails within `wait` gives 422 with its `model_id`."""
@@ -57,6 +57,7 @@ async def fit(request: Request, query: Annotated[FitQuery, Query()], service: Se
 
 @router.get("/models")
 def list_models(query: Annotated[ModelsQuery, Query()], service: Service) -> Page[Model]:
+    """The models, finished or not, newest first."""
     page = service.store.models.page(query.limit, query.cursor, query.dataset_id, query.name)
     return Page[Model].model_validate(page)
 
@@ -65,6 +66,7 @@ def list_models(query: Annotated[ModelsQuery, Query()], service: Service) -> Pag
 async def read_model(
     model_id: str, query: Annotated[WaitQuery, Query()], service: Service
 ) -> Model:
+    """A fit's status and, once it has succeeded, its results."""
     record = await service.fits.waiters.wait(model_id, query.wait)
     return Model.model_validate(record)
 

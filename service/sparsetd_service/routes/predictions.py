@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import xxhash
 from fastapi import APIRouter, Query, Request, Response
@@ -21,7 +21,8 @@ from sparsetd_schemas.predictions import (
 from sparsetd_service.context import Context, Service
 from sparsetd_service.http.analyses import file_response, while_connected
 from sparsetd_service.http.bodies import attachment_header, diagnostic_headers, json_response
-from sparsetd_service.http.receiving import MULTIPART, MULTIPART_SCHEMA, receive_upload
+from sparsetd_service.http.openapi import ANY_FILE, documented_body, documented_file
+from sparsetd_service.http.receiving import receive_upload
 from sparsetd_service.jobs.analyses.predictions import (
     DATASET_PREDICTIONS,
     TABLE_PREDICTIONS,
@@ -34,18 +35,7 @@ from sparsetd_storage.files.scored import ScoredFile
 router = APIRouter(prefix="/models/{model_id}", tags=["predictions"])
 
 _MEDIA_TYPES: dict[TableFormat, str] = {"csv": CSV, "parquet": PARQUET, "json": JSON}
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
-_TABLE_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {**dict.fromkeys((CSV, PARQUET, ARROW), _BINARY), MULTIPART: MULTIPART_SCHEMA},
-    }
-}
-_AS_CSV: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {CSV: {}}}}}
-_AS_PARQUET: dict[str, Any] = {
-    "response_class": Response,
-    "responses": {200: {"content": {PARQUET: {}}}},
-}
+_TABLE_BODY = documented_body(None, CSV, PARQUET, ARROW, *ANY_FILE)
 
 
 @router.get("/predictions", response_model=Predictions)
@@ -74,16 +64,16 @@ async def read_predictions(
     )
 
 
-@router.get("/predictions.csv", **_AS_CSV)
-async def download_csv(
+@router.get("/predictions.csv", **documented_file(CSV))
+async def download_predictions_csv(
     model_id: str, query: Annotated[DatasetQuery, Query()], service: Service
 ) -> Response:
     """All the predictions as CSV. Text that could pass for a formula gets an apostrophe."""
     return _download(await _score_dataset(service, model_id, query, "csv"), model_id, "csv")
 
 
-@router.get("/predictions.parquet", **_AS_PARQUET)
-async def download_parquet(
+@router.get("/predictions.parquet", **documented_file(PARQUET))
+async def download_predictions_parquet(
     model_id: str, query: Annotated[DatasetQuery, Query()], service: Service
 ) -> Response:
     """All the predictions as Parquet."""
@@ -98,7 +88,7 @@ async def score_to_json(
     return file_response(await _score_table(service, model_id, request, query, "json"), JSON)
 
 
-@router.post("/predictions.csv", openapi_extra=_TABLE_BODY, **_AS_CSV)
+@router.post("/predictions.csv", openapi_extra=_TABLE_BODY, **documented_file(CSV))
 async def score_to_csv(
     model_id: str, request: Request, query: Annotated[TableQuery, Query()], service: Service
 ) -> Response:
@@ -106,7 +96,7 @@ async def score_to_csv(
     return _download(await _score_table(service, model_id, request, query, "csv"), model_id, "csv")
 
 
-@router.post("/predictions.parquet", openapi_extra=_TABLE_BODY, **_AS_PARQUET)
+@router.post("/predictions.parquet", openapi_extra=_TABLE_BODY, **documented_file(PARQUET))
 async def score_to_parquet(
     model_id: str, request: Request, query: Annotated[TableQuery, Query()], service: Service
 ) -> Response:

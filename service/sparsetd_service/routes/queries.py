@@ -22,6 +22,7 @@ from sparsetd_schemas.queries import (
 )
 from sparsetd_service.context import Service
 from sparsetd_service.http.bodies import attachment_header, json_response
+from sparsetd_service.http.openapi import documented_file
 
 router = APIRouter(prefix="/models/{model_id}", tags=["queries"])
 
@@ -38,7 +39,7 @@ async def read_weights(model_id: str, service: Service) -> Response:
     return json_response(content)
 
 
-@router.get("/download", response_class=Response, responses={200: {"content": {NPZ: {}}}})
+@router.get("/download", **documented_file(NPZ))
 def download_model(model_id: str, service: Service) -> Response:
     """The value function as an npz, which `sparsetd.load` reads to answer with no server."""
     file = io.BytesIO()
@@ -54,7 +55,7 @@ def read_features(
     return json_response({"features": service.store.models.features(model_id, query.limit)})
 
 
-@router.get("/features.csv", response_class=Response, responses={200: {"content": {CSV: {}}}})
+@router.get("/features.csv", **documented_file(CSV))
 def download_features(model_id: str, service: Service) -> Response:
     """The selected features as CSV. Text that could pass for a formula gets an apostrophe."""
     file = io.StringIO()

@@ -74,7 +74,8 @@ _EXPLAIN = {
 
 @router.get(
     "/models/{model_id}/value",
-    response_model=Value | PolicyValue,
+    # A client takes the first that fits, and a policy's answer has a `value` too.
+    response_model=PolicyValue | Value,
     openapi_extra={
         "parameters": [_MODEL_ID, _PHI, _OBSERVATION, _ALLOWED, _SAMPLING_ERROR, _EXPLAIN]
     },

@@ -73,7 +73,8 @@ class TableOptions(Options):
         None, description="How episodes end where no column says."
     )
     reward_timing: Literal["leaving", "arriving"] = Field(
-        "leaving", description="Whether a row's reward follows its state, or came with it."
+        "leaving",
+        description="Whether a row's reward follows its state, as by default, or came with it.",
     )
     period: Text | None = Field(
         None,

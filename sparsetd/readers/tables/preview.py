@@ -33,7 +33,9 @@ class PreviewColumn:
     """A column, with a few of its values and the role that it seems to have."""
 
     name: str
+    """As the header has it."""
     examples: list[str]
+    """A few values from the first rows, as text."""
     role: str | None
     """A suggestion; null for a column such as `done` or `timeout`, which may mean two things."""
     reserved: bool
@@ -45,6 +47,7 @@ class Preview:
     """The columns of a table that has not been uploaded yet."""
 
     n_columns: int
+    """How many the table has, listed or not."""
     columns: list[PreviewColumn]
     """The first 250, the last 50, and any other that is likely to have a role."""
     next_values: dict[str, str]
