@@ -18,7 +18,8 @@ services:
 
   # docker compose --profile cluster up api
   # Only the two API ports are published. The passwords guard nothing but this private network.
-  api:
+  # Each server is a service of its own, since Compose may give two replicas one port of a range.
+  api-2: &api
     profiles: [cluster]
     build: &cluster-build
       context: .
@@ -26,8 +27,7 @@ services:
     init: true
     restart: unless-stopped
     stop_grace_period: 30s
-    deploy: {replicas: 2}
-    ports: ["127.0.0.1:8001-8002:8000"]
+    ports: ["127.0.0.1:8002:8000"]
     environment:
       <<: &s3
         AWS_ENDPOINT_URL: http://s3:8333
@@ -42,6 +42,12 @@ services:
       postgres: {condition: service_healthy}
       bucket: {condition: service_completed_successfully}
       dask-worker: {condition: service_started}
+
+  api:
+    <<: *api
+    ports: ["127.0.0.1:8001:8000"]
+    # So `up api` starts both servers, and all that they need.
+    depends_on: [api-2]
 
   dask-scheduler:
     profiles: [cluster]

@@ -24,9 +24,9 @@ REPOSITORY = Path(__file__).parents[2]
 BASE = Path(os.environ["BASE_PREFIX"])
 
 
-def services(*flags):
+def services(*flags, wanted=()):
     compose = next(path for path in BASE.rglob("docker-compose") if path.is_file())
-    command = [compose, *flags, "config", "--format", "json"]
+    command = [compose, *flags, "config", "--format", "json", *wanted]
     return json.loads(subprocess.check_output(command, cwd=REPOSITORY))["services"]
 
 
@@ -42,6 +42,18 @@ def test_the_cluster_profile():
         x.removeprefix("SPARSETD_").lower() for x in settings if x.startswith("SPARSETD_")
     } <= set(Settings.model_fields)
     assert found["dask-worker"]["environment"]["AWS_ENDPOINT_URL"] == settings["AWS_ENDPOINT_URL"]
+
+
+def test_up_api_gives_two_like_servers_a_port_each():
+    found = services("--profile", "cluster", wanted=["api"])
+    assert set(found) == set(services("--profile", "cluster")) - {"sparsetd"}
+    servers = [each for each in found.values() if "ports" in each]
+    assert sorted(port["published"] for each in servers for port in each["ports"]) == [
+        "8001",
+        "8002",
+    ]
+    assert all(each.get("deploy", {}).get("replicas", 1) == 1 for each in servers)
+    assert servers[0]["environment"] == servers[1]["environment"]
 
 
 def test_the_compose_file():

@@ -1,5 +1,7 @@
 """One pass over the data, for the ranges, moments and labels that a basis is built from."""
 
+import copy
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, dense, extremes
 from sparsetd.bases.inputs import Input, Inputs
+from sparsetd.data.batches import map_reduce
 from sparsetd.data.labels import sorted_order
 from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
@@ -23,14 +26,10 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
     """
     positions = np.flatnonzero(used).tolist()
     categories = {j: columns[j] for j in positions if columns[j].kind == "category"}
-    seen = _SeenValues(len(columns), categories)
-    moments = _Moments(origin=np.nan_to_num(dense(batches[0].phi[:1])[0]))
-    for batch in batches:
-        for states in departures(batch):
-            has_blanks = seen.add(states, weight=1)
-            moments.add(states, has_blanks)
-        for next_states in arrivals(batch):
-            seen.add(next_states, weight=_NEXT_STATE_WEIGHT)
+    origin = np.nan_to_num(dense(batches[0].phi[:1])[0])
+    n_labels = {j: len(column.categories) for j, column in categories.items()}
+    total = map_reduce(batches, functools.partial(_Measurements, origin, n_labels))
+    seen, moments = total.seen, total.moments
 
     always_blank = seen.low > seen.high
     low = np.where(always_blank, 1, seen.low)  # JSON cannot hold the infinities.
@@ -84,16 +83,33 @@ def visited_inputs(batches: Sequence[Transitions], inputs: Inputs) -> Iterator[F
         yield from map(inputs.of_states, chain(departures(batch), arrivals(batch)))
 
 
+class _Measurements:
+    """What one batch shows of each column. Those of several batches add up."""
+
+    def __init__(self, origin: Floats, n_labels: dict[int, int], batch: Transitions) -> None:
+        self.seen = _SeenValues(len(origin), n_labels)
+        self.moments = _Moments(origin)
+        for states in departures(batch):
+            has_blanks = self.seen.add(states, weight=1)
+            self.moments.add(states, has_blanks)
+        for next_states in arrivals(batch):
+            self.seen.add(next_states, weight=_NEXT_STATE_WEIGHT)
+
+    def __add__(self, other: _Measurements) -> _Measurements:
+        total = copy.deepcopy(self)
+        total.seen.merge(other.seen)
+        total.moments.merge(other.moments)
+        return total
+
+
 class _SeenValues:
     """The running range of each column, whether it has blanks, and the counts of its labels."""
 
-    def __init__(self, k: int, categories: dict[int, Column]) -> None:
+    def __init__(self, k: int, n_labels: dict[int, int]) -> None:
         self.low = np.full(k, np.inf)
         self.high = np.full(k, -np.inf)
         self.has_blanks = np.zeros(k, bool)
-        self.label_counts = {
-            j: np.zeros(len(column.categories) + 1) for j, column in categories.items()
-        }
+        self.label_counts = {j: np.zeros(n + 1) for j, n in n_labels.items()}
         """By the dataset's code, and last for a blank."""
 
     def add(self, states: Floats, weight: float) -> bool:
@@ -112,6 +128,13 @@ class _SeenValues:
             codes = np.nan_to_num(states[:, j], nan=len(counts) - 1).astype(int)
             np.add.at(counts, codes, weight)
         return bool(has_blanks.any())
+
+    def merge(self, other: _SeenValues) -> None:
+        self.low = np.fmin(self.low, other.low)
+        self.high = np.fmax(self.high, other.high)
+        self.has_blanks |= other.has_blanks
+        for j, counts in other.label_counts.items():
+            self.label_counts[j] += counts
 
 
 class _Moments:
@@ -136,6 +159,12 @@ class _Moments:
             self._counts -= is_blank.sum(axis=0)
         self._sums += np.ones(len(states)) @ shifted
         self._sums_of_squares += np.einsum("ij,ij->j", shifted, shifted)
+
+    def merge(self, other: _Moments) -> None:
+        """Take in sums about the same origin."""
+        self._counts += other._counts
+        self._sums += other._sums
+        self._sums_of_squares += other._sums_of_squares
 
     def means(self) -> Floats:
         return self._origin + self._average(self._sums)

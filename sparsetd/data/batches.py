@@ -51,6 +51,15 @@ class Batches(Sequence[Transitions]):
             self._opened[index] = self.sources[index](True)
         return self._opened[index]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker opens the batches that it needs, and reads them by itself."""
+        return vars(self) | {"cluster": None, "_opened": {}}
+
+
+def cluster_of(batches: Sequence[Transitions]) -> Cluster | None:
+    """The workers that share the passes over these batches, if any do."""
+    return batches.cluster if isinstance(batches, Batches) else None
+
 
 def batch_metadata(batches: Sequence[Transitions], index: int, whole: bool = False) -> Transitions:
     """One batch, without keeping it open. Its φ and φ′ are valid only if `whole` is set."""
@@ -117,7 +126,16 @@ def converted_each(
 
 def shapes(batches: Sequence[Transitions]) -> list[tuple[int, int]]:
     """The numbers of rows and of columns of each batch."""
-    return map_reduce(batches, _shape, with_states=False)
+    return map_batches(batches, _shape, with_states=False)
+
+
+def map_batches[Result](
+    batches: Sequence[Transitions],
+    function: Callable[[Transitions], Result],
+    with_states: bool = True,
+) -> list[Result]:
+    """`function(batch)` for each batch, on the terms of `map_reduce`."""
+    return map_reduce(batches, functools.partial(_listed, function), with_states=with_states)
 
 
 def map_reduce[Sum: Any](
@@ -187,5 +205,9 @@ def _open_converted(
     return convert(source(whole))
 
 
-def _shape(batch: Transitions) -> list[tuple[int, int]]:
-    return [(batch.n, batch.k)]
+def _listed[Result](function: Callable[[Transitions], Result], batch: Transitions) -> list[Result]:
+    return [function(batch)]
+
+
+def _shape(batch: Transitions) -> tuple[int, int]:
+    return batch.n, batch.k

@@ -8,7 +8,7 @@ import xxhash
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, dense
 from sparsetd._utils.hashing import row_hashes, scrambled
-from sparsetd.data.batches import replace_batches
+from sparsetd.data.batches import map_batches, replace_batches
 from sparsetd.data.hot_deck import Rows, draw_next_states
 from sparsetd.data.layout import Layout
 from sparsetd.data.transitions import Transitions
@@ -35,9 +35,13 @@ def blank_successors(batches: Sequence[Transitions]) -> dict[int, Indices]:
 
     Where rows also start from such states, a blank is a missing measurement like any other.
     """
-    found = {i: rows for i, rows in enumerate(map(unseen_successors, batches)) if len(rows)}
-    states = (piece for batch in batches for piece in departures(batch))
-    return {} if found and any(np.isnan(piece).all(axis=1).any() for piece in states) else found
+    unseen = map_batches(batches, unseen_successors)
+    found = {i: rows for i, rows in enumerate(unseen) if len(rows)}
+    return {} if found and any(map_batches(batches, _has_blank_state)) else found
+
+
+def _has_blank_state(batch: Transitions) -> bool:
+    return any(np.isnan(piece).all(axis=1).any() for piece in departures(batch))
 
 
 def impute(

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, row_slices, stack
 from sparsetd._utils.hashing import scrambled
-from sparsetd.data.batches import batch_metadata
+from sparsetd.data.batches import batch_metadata, cluster_of, map_reduce, select_batches
 from sparsetd.data.episodes import equal_rows
 from sparsetd.data.transitions import Transitions
 
@@ -17,6 +18,10 @@ _MIN_SAMPLED_EPISODES = 100
 """A sample takes the beginnings of this many episodes sooner than the whole of fewer."""
 _MIN_LINKED_SHARE = 0.99
 _LINKS_CHECKED = 1000
+
+
+def _unchanged(block: Matrix) -> Matrix:
+    return block
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Trajectories:
     terminated: Mask
     actions: Indices
     """The dataset's codes; −1 where the action is not known."""
+    is_sample: bool = False
+    """Whether the rows are so few that a cluster's workers may send back their states."""
 
     @classmethod
     def of(cls, batches: Sequence[Transitions], max_rows: int | None = None) -> Trajectories:
@@ -56,6 +63,7 @@ class Trajectories:
             rewards=joined(lambda batch: batch.rewards)[rows],
             terminated=joined(lambda batch: batch.terminated)[rows],
             actions=joined(_actions)[rows],
+            is_sample=len(rows) < len(step),
         )
 
     def __len__(self) -> int:
@@ -91,16 +99,17 @@ class Trajectories:
         if not len(rows):
             return False
         rows = rows[:: -(-len(rows) // _LINKS_CHECKED)]
-        linked = equal_rows(self[rows].next_states(), self[rows + 1].states())
+        sample = replace(self, is_sample=True)
+        linked = equal_rows(sample[rows].next_states(), sample[rows + 1].states())
         return bool(linked.mean() >= _MIN_LINKED_SHARE)
 
-    def states(self, convert: Callable[[Matrix], Matrix] = lambda block: block) -> Matrix:
+    def states(self, convert: Callable[[Matrix], Matrix] = _unchanged) -> Matrix:
         """φ of each row. `convert` is applied block by block, and may keep just a few columns."""
-        return self._gather(lambda batch: batch.phi, convert)
+        return self._gather(operator.attrgetter("phi"), convert)
 
-    def next_states(self, convert: Callable[[Matrix], Matrix] = lambda block: block) -> Matrix:
+    def next_states(self, convert: Callable[[Matrix], Matrix] = _unchanged) -> Matrix:
         """φ′ of each row, which may hold anything where the row is terminated."""
-        return self._gather(lambda batch: batch.phi_next, convert)
+        return self._gather(operator.attrgetter("phi_next"), convert)
 
     def allows(self, codes: Indices, of_next: bool = False) -> Mask:
         """`Transitions.allows` for these rows."""
@@ -132,15 +141,30 @@ class Trajectories:
     ) -> Matrix:
         order = np.argsort(self.rows, kind="stable")
         rows_by_batch = np.split(self.rows[order], np.searchsorted(self.rows[order], self.offsets))
-        blocks = []
-        for index, rows in enumerate(rows_by_batch[1:-1]):
-            if len(rows):
-                matrix = matrix_of(self.batches[index])
-                width = matrix.size // matrix.shape[0]
-                for block in row_slices(len(rows), width, 1 << 20):
-                    blocks.append(convert(matrix[rows[block] - self.offsets[index]]))
+        wanted = {
+            index: rows - self.offsets[index]
+            for index, rows in enumerate(rows_by_batch[1:-1])
+            if len(rows)
+        }
+        read = functools.partial(_read_blocks, matrix_of, convert)
+        if self.is_sample and wanted and cluster_of(self.batches):
+            batches = select_batches(self.batches, list(wanted))
+            blocks = map_reduce(batches, read, arguments=list(wanted.values()))
+        else:
+            blocks = [block for i, rows in wanted.items() for block in read(self.batches[i], rows)]
         gathered = stack(blocks)
         return gathered if (np.diff(order) == 1).all() else gathered[np.argsort(order)]
+
+
+def _read_blocks(
+    matrix_of: Callable[[Transitions], Matrix],
+    convert: Callable[[Matrix], Matrix],
+    batch: Transitions,
+    rows: Indices,
+) -> list[Matrix]:
+    matrix = matrix_of(batch)
+    width = matrix.size // matrix.shape[0]
+    return [convert(matrix[rows[block]]) for block in row_slices(len(rows), width, 1 << 20)]
 
 
 def _actions(batch: Transitions) -> Indices:

@@ -19,6 +19,7 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import EPSILON, Floats, Indices, Matrix, dense
 from sparsetd.bases.sizes import MAX_BYTES
+from sparsetd.data.batches import Batches, Source, cluster_of
 from sparsetd.data.episodes import Episodes
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
@@ -37,10 +38,16 @@ def with_trace(problem: Problem, trace: float) -> Problem:
     if not trace * problem.options.gamma or statistics.n == statistics.n_episodes:
         return problem
     rows = linked_rows(problem)
-    trace_rows = functools.partial(_traced_batch, gamma=problem.options.gamma, trace=trace)
+    trace_rows = functools.partial(
+        _traced_batch, k=statistics.k, gamma=problem.options.gamma, trace=trace
+    )
     batches: Sequence[Transitions]
     if statistics.form == "tall" and statistics.n * statistics.k > _CHUNK_CELLS:
-        batches = _Chunks(list(rows.chunks(_CHUNK_CELLS // statistics.k)), trace_rows)
+        chunks = rows.chunks(_CHUNK_CELLS // statistics.k)
+        sources: list[Source] = [
+            functools.partial(_open_chunk, trace_rows, each) for each in chunks
+        ]
+        batches = _Chunks(sources, cluster_of(problem.batches))
     else:
         batches = [trace_rows(rows)]
     # The scale of the penalty stays that of single rewards, which a constant offset cannot change.
@@ -73,15 +80,14 @@ def traced_next_states(rows: Trajectories, phi_next: Matrix, gamma: float, trace
 
 
 def _traced_batch(
-    rows: Trajectories, gamma: float, trace: float, deferred: bool = False
+    rows: Trajectories, k: int, gamma: float, trace: float, deferred: bool = False
 ) -> Transitions:
     def next_states() -> Matrix:
         return traced_next_states(rows, rows.next_states(), gamma, trace)
 
-    last = rows.batches[-1]
     return Transitions(
-        phi=_Deferred(len(rows), last.k, rows.states) if deferred else rows.states(),
-        phi_next=_Deferred(len(rows), last.k, next_states) if deferred else next_states(),
+        phi=_Deferred(len(rows), k, rows.states) if deferred else rows.states(),
+        phi_next=_Deferred(len(rows), k, next_states) if deferred else next_states(),
         rewards=traced_rewards(rows, gamma, trace),
         terminated=rows.terminated,
         episodes=Episodes(
@@ -112,20 +118,19 @@ def _sparse_sum_to_come(rows: Trajectories, terms: Matrix, decay: float) -> Matr
     return terms
 
 
-class _Chunks(Sequence[Transitions]):
+class _Chunks(Batches):
     """Traced batches that are made afresh at each use, so that only one is in memory at a time."""
-
-    def __init__(self, chunks: list[Trajectories], trace_rows: Callable[..., Transitions]) -> None:
-        self._chunks = chunks
-        self._trace_rows = trace_rows
-
-    def __len__(self) -> int:
-        return len(self._chunks)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Chunks(self._chunks[index], self._trace_rows)
-        return self._trace_rows(self._chunks[index], deferred=True)
+            return _Chunks(self.sources[index], self.cluster)
+        return self.sources[index](True)
+
+
+def _open_chunk(
+    trace_rows: Callable[..., Transitions], chunk: Trajectories, whole: bool
+) -> Transitions:
+    return trace_rows(chunk, deferred=True)
 
 
 class _Deferred(LazyMatrix):

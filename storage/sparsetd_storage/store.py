@@ -22,6 +22,9 @@ from sparsetd_storage.files.arrays import WRONG_ARRAYS_MESSAGE, ArrayStore
 from sparsetd_storage.files.remote import RemoteStore
 
 DATABASE_FILE = "sparsetd.sqlite3"
+LOCK_FILE = "sparsetd.lock"
+UNFINISHED_BACKUP = "unfinished-backup"
+"""The folder in which a backup is put together, inside its target."""
 EXTERNAL_ARRAYS_MARKER = "arrays-are-elsewhere"
 """An empty file in the data folder, present if the store was last opened with an `array_url`."""
 
@@ -41,7 +44,7 @@ class Store:
         folder = folder.expanduser().resolve()
         self.incoming = folder / "arrays" / "incoming"
         """Where uploads wait to be checked, and scorings to be sent."""
-        self.arrays = _array_store(folder / "arrays", array_url)
+        self.arrays = array_store(folder / "arrays", array_url)
         self.database = Postgres(database_url) if database_url else Sqlite(folder / DATABASE_FILE)
         self.datasets = Datasets(self.database)
         self.models = Models(self.database)
@@ -93,6 +96,7 @@ class Store:
             finally:
                 with suppress(StoreError):  # A later sweep does it.
                     self.resolve_pending(dataset_id)
+        self.database.reclaim_space()
 
     def check_health(self) -> None:
         """Raise `StoreError` unless the database can be read."""
@@ -106,8 +110,9 @@ class Store:
         self._resources.close()
 
     def _open(self, folder: Path, resources: ExitStack, external_arrays: bool) -> None:
+        refuse_unfinished_backup(folder)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock_file = resources.enter_context((folder / "sparsetd.lock").open("a"))
+        lock_file = resources.enter_context((folder / LOCK_FILE).open("a"))
         fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         resources.callback(self.database.close)
 
@@ -126,6 +131,7 @@ class Store:
         if not self.database.shared:
             self.queue.recover()
             self.analyses.remove_unfinished()
+        self.database.reclaim_space()
 
     def _refuse_to_hide_local_data(self, folder: Path, external_arrays: bool) -> None:
         if self.database.shared and (folder / DATABASE_FILE).exists():
@@ -152,7 +158,16 @@ class Store:
             marker.touch()
 
 
-def _array_store(local_folder: Path, url: str | None) -> ArrayStore:
+def refuse_unfinished_backup(folder: Path) -> None:
+    if (folder / UNFINISHED_BACKUP).exists():
+        raise StoreError(
+            f"{folder} holds a backup that has not finished; if none is running, empty the folder "
+            "and back up again."
+        )
+
+
+def array_store(local_folder: Path, url: str | None) -> ArrayStore:
+    """The arrays at `url` or, given none, in `local_folder`."""
     if url is None:
         return ArrayStore(local_folder)
     path = url.removeprefix("file://")

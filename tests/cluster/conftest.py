@@ -1,5 +1,6 @@
 import functools
 import uuid
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -11,24 +12,26 @@ from tests.support import cluster
 @pytest.fixture(scope="session")
 def engines():
     with (
-        cluster.postgres() as url,
-        cluster.s3() as variables,
+        cluster.postgres() as database,
+        cluster.s3() as s3,
         pytest.MonkeyPatch.context() as patch,
     ):
-        for name, value in variables.items():
+        for name, value in s3.address.items():
             patch.setenv(name, value)
-        yield url
+        yield SimpleNamespace(database=database, s3=s3)
 
 
 @pytest.fixture(scope="session")
 def new_urls(engines):
     """Makes an empty database and an empty place in the bucket."""
 
+    url = engines.database.address
+
     def make():
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{engines}/postgres", autocommit=True) as connection:
+        with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
             connection.execute(f"create database {name}")
-        return {"database_url": f"{engines}/{name}", "array_url": f"s3://sparsetd/{name}"}
+        return {"database_url": f"{url}/{name}", "array_url": f"s3://sparsetd/{name}"}
 
     return make
 

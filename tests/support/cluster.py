@@ -1,6 +1,7 @@
 """PostgreSQL, SeaweedFS and Dask, started on loopback."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -43,9 +44,42 @@ def running(command, **options):
             process.kill()
 
 
+class Engine(contextlib.AbstractContextManager):
+    """A server process that can be taken away and brought back, with its data and its port."""
+
+    def __init__(self, address, command, probe, stop_signal, **options):
+        self.address = address
+        self._launch = functools.partial(
+            subprocess.Popen, list(map(str, command)), **QUIET, **options
+        )
+        self._probe = probe
+        self._stop_signal = stop_signal
+
+    def __enter__(self):
+        self._process = self._launch()
+        try:
+            eventually(lambda: self._probe() or True)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.send_signal(self._stop_signal)
+        self._process.wait()
+
+    @contextlib.contextmanager
+    def outage(self):
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+
 @contextlib.contextmanager
 def postgres():
-    """Yields the URL of the server, to which a database's name is to be added."""
+    """Yields an engine whose address is a URL, to which a database's name is to be added."""
     import psycopg
 
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
@@ -58,19 +92,18 @@ def postgres():
         setup = [programs / "initdb", "-D", "data", "-U", "test", "-E", "UTF8", "-A", "trust", "-N"]
         subprocess.run(setup, check=True, **QUIET, **own)
         command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
-        with running(command, **own) as process:
-            url = f"postgresql://test@127.0.0.1:{port}"
-            eventually(lambda: psycopg.connect(f"{url}/postgres").close() or True)
-            try:
-                yield url
-            finally:
-                process.send_signal(signal.SIGINT)
-                process.wait()
+        url = f"postgresql://test@127.0.0.1:{port}"
+
+        def probe():
+            psycopg.connect(f"{url}/postgres").close()
+
+        with Engine(url, command, probe, signal.SIGINT, **own) as engine:
+            yield engine
 
 
 @contextlib.contextmanager
 def s3():
-    """Yields the environment that leads s3fs to the bucket `sparsetd`."""
+    """Yields an engine whose address is the environment that leads to the bucket `sparsetd`."""
     import s3fs
 
     ports = iter(free_ports(8))
@@ -96,19 +129,17 @@ def s3():
             f"-dir={folder}",
             *(f"-{x}={y}" for x, y in flags.items()),
         ]
-        with running(command, env=os.environ | key, cwd=folder):
-            eventually(
-                lambda: socket.create_connection(("127.0.0.1", flags["s3.port"])).close() or True
-            )
+        variables = key | {"AWS_ENDPOINT_URL": address, "AWS_EC2_METADATA_DISABLED": "true"}
+
+        def probe():
+            socket.create_connection(("127.0.0.1", flags["s3.port"])).close()
             files = s3fs.S3FileSystem(key="test", secret="secret", endpoint_url=address)
-            eventually(
-                lambda: (
-                    files.makedirs("sparsetd", exist_ok=True)
-                    or files.pipe_file("sparsetd/ready", b"1")
-                    or True
-                )
-            )
-            yield key | {"AWS_ENDPOINT_URL": address, "AWS_EC2_METADATA_DISABLED": "true"}
+            files.makedirs("sparsetd", exist_ok=True)
+            files.pipe_file("sparsetd/ready", b"1")
+
+        own = {"env": os.environ | key, "cwd": folder}
+        with Engine(variables, command, probe, signal.SIGKILL, **own) as engine:
+            yield engine
 
 
 class Dask(contextlib.ExitStack):

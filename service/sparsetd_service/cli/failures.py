@@ -7,6 +7,7 @@ import typer
 
 from sparsetd.client.errors import ServiceError
 from sparsetd.errors import FitError, InputError
+from sparsetd_storage.errors import StoreError
 
 
 @contextmanager
@@ -16,7 +17,7 @@ def reported_failures() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise  # The reader has had enough, as `head` does, and Typer ends without a word.
-    except (InputError, FitError, ServiceError, OSError) as error:
+    except (InputError, FitError, ServiceError, StoreError, OSError) as error:
         from sparsetd.report.display import escape_control_characters  # --help does without.
 
         typer.echo(f"sparsetd: {escape_control_characters(str(error))}", err=True)

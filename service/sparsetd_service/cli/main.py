@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from sparsetd_service.cli.copies import backup, copy_to_postgres
 from sparsetd_service.cli.fit import fit
 from sparsetd_service.cli.predict import predict
 from sparsetd_service.cli.questions import backtest, effects, explain, rule, segments
 from sparsetd_service.startup import lasting_imports
-from sparsetd_storage.errors import StoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -64,20 +64,5 @@ def serve(
         raise typer.Exit(1) from None
 
 
-@app.command()
-def backup(
-    target: Annotated[Path, typer.Argument(help="A new folder.")],
-    data_dir: Annotated[
-        Path, typer.Option(help="The folder to copy.", envvar="SPARSETD_DATA_DIR")
-    ] = Path("sparsetd-data"),
-) -> None:
-    """Copy a data folder, also while a server uses it. To restore, serve the copy."""
-    # Imported here so that --help does not wait for NumPy and SQLAlchemy.
-    from sparsetd_storage.backup import back_up
-
-    try:
-        counts = back_up(data_dir, target)
-    except StoreError as error:
-        typer.echo(f"sparsetd: {error}", err=True)
-        raise typer.Exit(1) from None
-    typer.echo(f"Copied to {target}. Datasets: {counts.n_datasets:,}. Models: {counts.n_models:,}.")
+app.command()(backup)
+app.command()(copy_to_postgres)

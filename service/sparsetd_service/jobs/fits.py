@@ -158,6 +158,8 @@ class FitRunner:
                     self.waiters.notify(claim.model_id)
                     claim = None
                 while not self._draining.is_set():
+                    # A fit that started during an outage would use up its interruptions.
+                    self._store.arrays.require_reachable()
                     claim = self._store.queue.claim()
                     if claim is None:
                         break

@@ -80,19 +80,13 @@ class Database:
 
         `before_upgrade` is called inside that transaction, with whether the database is new.
         """
-        config = Config()
-        folder = Path(__file__).with_name("migrations")
-        config.set_main_option("script_location", str(folder).replace("%", "%%"))
         with self.write() as connection:
             is_new = not inspect(connection).has_table("batches")
             before_upgrade(is_new)
-            config.attributes["connection"] = connection
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise StoreError(
-                    f"The database was written by a newer sparsetd ({error}); upgrade sparsetd."
-                ) from None
+            upgrade_tables(connection)
+
+    def reclaim_space(self) -> None:
+        """Give the space of deleted rows back to the disk. PostgreSQL sees to its own."""
 
     def page(self, query: Select[Any], limit: int, cursor: int | None) -> Page[Row[Any]]:
         """Up to `limit` rows whose `sequence` is below `cursor`. The query must select it."""
@@ -111,6 +105,20 @@ class Database:
 
     def _manage_reserve(self, use_reserve: bool) -> None:
         """Called before each write. Only a database in the data folder keeps a reserve of disk."""
+
+
+def upgrade_tables(connection: Connection) -> None:
+    """Make the tables, or bring them up to date, within the caller's transaction."""
+    config = Config()
+    folder = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    config.attributes["connection"] = connection
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise StoreError(
+            f"The database was written by a newer sparsetd ({error}); upgrade sparsetd."
+        ) from None
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from sparsetd.predict import model_file
 from sparsetd.result.model import Model
 from sparsetd_storage.db.results import bounds_json, diagnostics_json, policy_value_json
 from sparsetd_storage.db.tables import bounds, model_arrays, path_points, selected_features
+from sparsetd_storage.db.text import ANY_TEXT
 from sparsetd_storage.files.npy import npy_bytes
 
 Columns = Mapping[str, Sequence[Any]]
@@ -93,6 +94,10 @@ def _insert_columns(connection: Connection, table: Table, model_id: str, columns
         return
     all_columns = {"model_id": [model_id] * n_rows, **columns}
     # The rows go to the driver as tuples, at a quarter of the cost of named values.
+    escape = ANY_TEXT.dialect_impl(connection.dialect).bind_processor(connection.dialect)
+    for column in table.c:
+        if escape and column.type is ANY_TEXT:
+            all_columns[column.name] = list(map(escape, all_columns[column.name]))
     rows = list(zip(*(all_columns[column.name] for column in table.c), strict=True))
     connection.exec_driver_sql(_insert_statement(table, connection.dialect), rows)
 

@@ -15,6 +15,8 @@ from sqlalchemy import (
     Text,
 )
 
+from sparsetd_storage.db.text import ANY_TEXT
+
 UNFINISHED = ("queued", "running")
 """The values of `models.status` and `analyses.status` that can still change."""
 
@@ -38,7 +40,7 @@ datasets = Table(
     metadata,
     Column("sequence", Integer, primary_key=True),
     Column("id", String(40), nullable=False, unique=True),
-    Column("name", Text),
+    Column("name", ANY_TEXT),
     Column("created_at", Double, nullable=False),
     Column("n_features", Integer, nullable=False),
     Column("n_batches", Integer, nullable=False),
@@ -87,16 +89,16 @@ models = Table(
     Column("created_at", Double, nullable=False),
     Column("finished_at", Double),
     Column("settings", JSON, nullable=False),
-    Column("error", Text),
+    Column("error", ANY_TEXT),
     Column("n_selected", Integer),
     Column("kkt_residual", Double),
     Column("policy_value", JSON(none_as_null=True)),
     Column("diagnostics", JSON, nullable=False),
     # Until when a running fit is known to have a live server, by the database's clock.
     Column("lease", Double),
-    Column("name", Text, index=True),
+    Column("name", ANY_TEXT, index=True),
     # A copy, since a model outlives its dataset.
-    Column("dataset_name", Text),
+    Column("dataset_name", ANY_TEXT),
     # Raised when arrays are added, so that other servers drop their cached value function.
     Column("revision", Integer, nullable=False, server_default="0"),
     sqlite_autoincrement=True,
@@ -117,12 +119,12 @@ analyses = Table(
     Column("dataset_id", String(40), nullable=False),
     Column("kind", String(32), nullable=False),
     Column("parameters", JSON, nullable=False),
-    Column("key", Text),
+    Column("key", ANY_TEXT),
     Column("status", String(16), nullable=False, index=True),
     Column("progress", Double, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("result", JSON(none_as_null=True)),
-    Column("error", Text),
+    Column("error", ANY_TEXT),
     Column("lease", Double),
 )
 
@@ -140,7 +142,7 @@ selected_features = Table(
     _parent_key("model_id", "models.id"),
     Column("rank", Integer, primary_key=True),
     Column("index", Integer, nullable=False),
-    Column("name", Text, nullable=False),
+    Column("name", ANY_TEXT, nullable=False),
     Column("weight", Double, nullable=False),
     Column("importance", Double, nullable=False),
     Column("stability", Double),

@@ -30,7 +30,8 @@ WRONG_ARRAYS_MESSAGE = (
 )
 MERGED_SUFFIX = ".merged"
 _DERIVED_SUFFIXES = (".cache", MERGED_SUFFIX)
-_IN_USE_MARKER = "in-use-by-sparsetd"
+IN_USE_MARKER = "in-use-by-sparsetd"
+_COPY_MARKER = "unfinished-copy"
 _PENDING_SUFFIX = ".pending"
 _DELETION_MARKER = f"deletion{_PENDING_SUFFIX}"
 
@@ -77,8 +78,7 @@ class ArrayStore:
         """Write a batch durably. It stays marked as pending until `confirm`."""
         folder = self.root / dataset_id
         file = f"{uuid.uuid4().hex}.batch"
-        folder.mkdir(exist_ok=True)
-        self._touch(f"{dataset_id}/{file}{_PENDING_SUFFIX}")
+        self.mark_pending(dataset_id, [file])
         digest = write_bundle(folder / file, batch_to_arrays(batch))
         sync_folder(folder)
         sync_folder(self.root)
@@ -90,6 +90,45 @@ class ArrayStore:
             n_terminated=int(np.count_nonzero(batch.terminated)),
             total_episodes=batch.episodes.total,
         )
+
+    def mark_pending(self, dataset_id: str, files: Collection[str]) -> None:
+        """Allow `resolve_pending` to remove these files unless the database records them."""
+        (self.root / dataset_id).mkdir(exist_ok=True)
+        for file in files:
+            self._touch(f"{dataset_id}/{file}{_PENDING_SUFFIX}")
+
+    def begin_copy(self) -> None:
+        """Take this store for a copy of another. It must be unused, or hold an unfinished copy."""
+        is_used = any(self.contents().values()) or self.exists(IN_USE_MARKER)
+        if is_used and not self.exists(_COPY_MARKER):
+            raise StoreError(
+                "SPARSETD_ARRAY_URL is not empty, or a server has used it; name a new place."
+            )
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._touch(_COPY_MARKER)
+        self._touch(IN_USE_MARKER)
+
+    def copy_in(self, source: Path, dataset_id: str, files: Mapping[str, str]) -> str | None:
+        """Copy a dataset's files from the store in the folder `source`, and read each back.
+
+        Those that are here already stay. Returns the first that `source` lacks or holds damaged.
+        """
+        for file, digest in files.items():
+            name = f"{dataset_id}/{file}"
+            if self.holds(name, digest):
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                self._put(source / name, name)
+            if self.holds(name, digest):
+                continue
+            if is_intact(source / name, digest):
+                raise StoreError(f"The copy of {name} does not read back as it was written.")
+            return file
+        return None
+
+    def holds(self, name: str, digest: str) -> bool:
+        """Whether a file is here, and has this digest."""
+        return is_intact(self.root / name, digest)
 
     def confirm(self, dataset_id: str, file: str) -> None:
         """Remove the pending marker of a file that the database has recorded."""
@@ -170,16 +209,22 @@ class ArrayStore:
         A store that is `external` to the data folder is marked as in use. If the database is
         `shared` and not new, some server has made that mark already.
         """
-        if database_is_new and (any(self.contents().values()) or self.exists(_IN_USE_MARKER)):
+        if database_is_new and self.exists(_COPY_MARKER):
+            raise StoreError("A copy to this store has not finished; run copy-to-postgres again.")
+        if database_is_new and (any(self.contents().values()) or self.exists(IN_USE_MARKER)):
             raise StoreError(
                 "The array store holds files but the database is missing or empty; restore it, or "
                 "choose another --data-dir or SPARSETD_ARRAY_URL."
             )
-        if shared and not database_is_new and not self.exists(_IN_USE_MARKER):
+        if shared and not database_is_new and not self.exists(IN_USE_MARKER):
             raise StoreError(WRONG_ARRAYS_MESSAGE)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if external:
-            self._touch(_IN_USE_MARKER)
+            self._touch(IN_USE_MARKER)
+            self.remove([_COPY_MARKER])
+
+    def require_reachable(self) -> None:
+        """Raise `StoreError` during an outage, which only a remote store has."""
 
     def list_files(self, dataset_id: str) -> set[str]:
         try:
@@ -189,6 +234,16 @@ class ArrayStore:
 
     def exists(self, name: str) -> bool:
         return (self.root / name).exists()
+
+    def _put(self, local_path: Path, name: str) -> None:
+        """Copy a local file into the store, durably."""
+        path = self.root / name
+        path.parent.mkdir(exist_ok=True)
+        shutil.copyfile(local_path, path)
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+        sync_folder(path.parent)
+        sync_folder(self.root)
 
     def _touch(self, name: str) -> None:
         (self.root / name).touch()

@@ -8,8 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from sparsetd.data.transitions import Transitions
-from sparsetd_storage.errors import StoreError, is_disk_full
-from sparsetd_storage.files.arrays import MERGED_SUFFIX, ArrayStore, StoredBatch, open_batch
+from sparsetd_storage.errors import DamagedError, StoreError, is_disk_full
+from sparsetd_storage.files.arrays import (
+    IN_USE_MARKER,
+    MERGED_SUFFIX,
+    WRONG_ARRAYS_MESSAGE,
+    ArrayStore,
+    StoredBatch,
+    open_batch,
+)
 from sparsetd_storage.files.batches import STATE_ARRAYS
 from sparsetd_storage.files.bundle import copy_with_holes
 from sparsetd_storage.files.cache import FolderCache
@@ -50,6 +57,13 @@ class RemoteStore(ArrayStore):
                         copy_with_holes(source, local_path, skipped=STATE_ARRAYS)
             return open_batch(local_path, name, digest, with_states)
 
+    def holds(self, name: str, digest: str) -> bool:
+        try:
+            self.open(name, digest, with_states=True)
+        except DamagedError:
+            return False
+        return True
+
     def verify(self, dataset_id: str, files: Mapping[str, str]) -> None:
         """Do nothing: a remote file is checked when it is downloaded."""
 
@@ -62,6 +76,10 @@ class RemoteStore(ArrayStore):
                     if path.suffix != MERGED_SUFFIX:
                         names.add(path.name)
         return contents
+
+    def require_reachable(self) -> None:
+        if not self.exists(IN_USE_MARKER):
+            raise StoreError(WRONG_ARRAYS_MESSAGE)
 
     def list_files(self, dataset_id: str) -> set[str]:
         with self._connect() as (filesystem, prefix):
@@ -83,11 +101,15 @@ class RemoteStore(ArrayStore):
                 with contextlib.suppress(FileNotFoundError):
                     filesystem.rm_file(f"{prefix}/{name}")
 
+    def _put(self, local_path: Path, name: str) -> None:
+        local_path.stat()  # A missing file is no fault of the store.
+        with self._connect() as (filesystem, prefix):
+            filesystem.put_file(str(local_path), f"{prefix}/{name}")
+
     def _send(self, local_path: Path, name: str) -> None:
         """Move a local file into the store."""
         try:
-            with self._connect() as (filesystem, prefix):
-                filesystem.put_file(str(local_path), f"{prefix}/{name}")
+            self._put(local_path, name)
         finally:
             local_path.unlink()
 
