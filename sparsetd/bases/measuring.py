@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -57,14 +58,9 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
 
 def numbers_as_labels(column: Input, batches: Sequence[Transitions]) -> Input:
     """An input of whole numbers as a category, with a label for each that a row starts from."""
-    values = np.concatenate(
-        [states[:, column.position].copy() for batch in batches for states in departures(batch)]
-    )
-    is_whole = values == np.floor(values)
-    numbers, counts = np.unique(values[is_whole], return_counts=True)
-    if column.has_blanks:
-        counts = np.append(counts, np.count_nonzero(np.isnan(values)))
-    codes = numbers.astype(np.int64).tolist()
+    tally = map_reduce(batches, functools.partial(_count_whole_numbers, column.position))
+    codes = sorted(code for code in tally if code is not None)
+    counts = np.array([tally[code] for code in ([*codes, None] if column.has_blanks else codes)])
     return Input(
         name=column.name,
         position=column.position,
@@ -75,6 +71,15 @@ def numbers_as_labels(column: Input, batches: Sequence[Transitions]) -> Input:
         shares=(counts / counts.sum()).tolist(),
         numbered=True,
     )
+
+
+def _count_whole_numbers(position: int, batch: Transitions) -> Counter[int | None]:
+    """How many rows start from each whole number in a column, and under None from a blank."""
+    values = np.concatenate([states[:, position].copy() for states in departures(batch)])
+    numbers, counts = np.unique(values[values == np.floor(values)], return_counts=True)
+    tally = Counter[int | None]({None: int(np.count_nonzero(np.isnan(values)))})
+    tally.update(dict(zip(numbers.astype(np.int64).tolist(), counts.tolist(), strict=True)))
+    return tally
 
 
 def visited_inputs(batches: Sequence[Transitions], inputs: Inputs) -> Iterator[Floats]:

@@ -107,7 +107,6 @@ def test_the_workers_read_the_rows_and_the_model_is_the_same(
     counts = count_passes(dask)
     spread = spreading.fit(upload(spreading), gamma=0.9)
     calls = counts()
-    print(calls, spread["settings"])
     for name in "moments", "returns", "samples", *further_passes:
         assert calls[name] >= (2 if "trace" in further_passes else N_BATCHES), name
     assert spread["settings"] == alone["settings"] | {

@@ -55,7 +55,7 @@ def test_what_is_deleted_takes_no_room_and_cannot_be_read(tmp_path):
     with Server(tmp_path) as server:
         models = {
             f"secret-{i}-": fit_named(server, f"secret-{i}-", k)
-            for i, k in enumerate([150, 10, 200, 30, 100, 11])
+            for i, k in enumerate([150, 10, 200, 30, 100, 20])
         }
         weights = {name: server.weights(model) for name, model in models.items()}
         for name in list(models)[::2] + list(models)[1::2]:
