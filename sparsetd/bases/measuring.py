@@ -1,5 +1,8 @@
 """One pass over the data, for the ranges, moments and labels that a basis is built from."""
 
+import copy
+import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -7,6 +10,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, dense, extremes
 from sparsetd.bases.inputs import Input, Inputs
+from sparsetd.data.batches import map_reduce
 from sparsetd.data.labels import sorted_order
 from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
@@ -23,14 +27,10 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
     """
     positions = np.flatnonzero(used).tolist()
     categories = {j: columns[j] for j in positions if columns[j].kind == "category"}
-    seen = _SeenValues(len(columns), categories)
-    moments = _Moments(origin=np.nan_to_num(dense(batches[0].phi[:1])[0]))
-    for batch in batches:
-        for states in departures(batch):
-            has_blanks = seen.add(states, weight=1)
-            moments.add(states, has_blanks)
-        for next_states in arrivals(batch):
-            seen.add(next_states, weight=_NEXT_STATE_WEIGHT)
+    origin = np.nan_to_num(dense(batches[0].phi[:1])[0])
+    n_labels = {j: len(column.categories) for j, column in categories.items()}
+    total = map_reduce(batches, functools.partial(_Measurements, origin, n_labels))
+    seen, moments = total.seen, total.moments
 
     always_blank = seen.low > seen.high
     low = np.where(always_blank, 1, seen.low)  # JSON cannot hold the infinities.
@@ -58,14 +58,9 @@ def measure_inputs(batches: Sequence[Transitions], columns: Sequence[Column], us
 
 def numbers_as_labels(column: Input, batches: Sequence[Transitions]) -> Input:
     """An input of whole numbers as a category, with a label for each that a row starts from."""
-    values = np.concatenate(
-        [states[:, column.position].copy() for batch in batches for states in departures(batch)]
-    )
-    is_whole = values == np.floor(values)
-    numbers, counts = np.unique(values[is_whole], return_counts=True)
-    if column.has_blanks:
-        counts = np.append(counts, np.count_nonzero(np.isnan(values)))
-    codes = numbers.astype(np.int64).tolist()
+    tally = map_reduce(batches, functools.partial(_count_whole_numbers, column.position))
+    codes = sorted(code for code in tally if code is not None)
+    counts = np.array([tally[code] for code in ([*codes, None] if column.has_blanks else codes)])
     return Input(
         name=column.name,
         position=column.position,
@@ -78,22 +73,48 @@ def numbers_as_labels(column: Input, batches: Sequence[Transitions]) -> Input:
     )
 
 
+def _count_whole_numbers(position: int, batch: Transitions) -> Counter[int | None]:
+    """How many rows start from each whole number in a column, and under None from a blank."""
+    values = np.concatenate([states[:, position].copy() for states in departures(batch)])
+    numbers, counts = np.unique(values[values == np.floor(values)], return_counts=True)
+    tally = Counter[int | None]({None: int(np.count_nonzero(np.isnan(values)))})
+    tally.update(dict(zip(numbers.astype(np.int64).tolist(), counts.tolist(), strict=True)))
+    return tally
+
+
 def visited_inputs(batches: Sequence[Transitions], inputs: Inputs) -> Iterator[Floats]:
     """Matrices of inputs that cover every state and next state of the data."""
     for batch in batches:
         yield from map(inputs.of_states, chain(departures(batch), arrivals(batch)))
 
 
+class _Measurements:
+    """What one batch shows of each column. Those of several batches add up."""
+
+    def __init__(self, origin: Floats, n_labels: dict[int, int], batch: Transitions) -> None:
+        self.seen = _SeenValues(len(origin), n_labels)
+        self.moments = _Moments(origin)
+        for states in departures(batch):
+            has_blanks = self.seen.add(states, weight=1)
+            self.moments.add(states, has_blanks)
+        for next_states in arrivals(batch):
+            self.seen.add(next_states, weight=_NEXT_STATE_WEIGHT)
+
+    def __add__(self, other: _Measurements) -> _Measurements:
+        total = copy.deepcopy(self)
+        total.seen.merge(other.seen)
+        total.moments.merge(other.moments)
+        return total
+
+
 class _SeenValues:
     """The running range of each column, whether it has blanks, and the counts of its labels."""
 
-    def __init__(self, k: int, categories: dict[int, Column]) -> None:
+    def __init__(self, k: int, n_labels: dict[int, int]) -> None:
         self.low = np.full(k, np.inf)
         self.high = np.full(k, -np.inf)
         self.has_blanks = np.zeros(k, bool)
-        self.label_counts = {
-            j: np.zeros(len(column.categories) + 1) for j, column in categories.items()
-        }
+        self.label_counts = {j: np.zeros(n + 1) for j, n in n_labels.items()}
         """By the dataset's code, and last for a blank."""
 
     def add(self, states: Floats, weight: float) -> bool:
@@ -112,6 +133,13 @@ class _SeenValues:
             codes = np.nan_to_num(states[:, j], nan=len(counts) - 1).astype(int)
             np.add.at(counts, codes, weight)
         return bool(has_blanks.any())
+
+    def merge(self, other: _SeenValues) -> None:
+        self.low = np.fmin(self.low, other.low)
+        self.high = np.fmax(self.high, other.high)
+        self.has_blanks |= other.has_blanks
+        for j, counts in other.label_counts.items():
+            self.label_counts[j] += counts
 
 
 class _Moments:
@@ -136,6 +164,12 @@ class _Moments:
             self._counts -= is_blank.sum(axis=0)
         self._sums += np.ones(len(states)) @ shifted
         self._sums_of_squares += np.einsum("ij,ij->j", shifted, shifted)
+
+    def merge(self, other: _Moments) -> None:
+        """Take in sums about the same origin."""
+        self._counts += other._counts
+        self._sums += other._sums
+        self._sums_of_squares += other._sums_of_squares
 
     def means(self) -> Floats:
         return self._origin + self._average(self._sums)

@@ -171,6 +171,8 @@ class FitRunner:
                     self.waiters.notify(claim.model_id)
                     claim = None
                 while not self._draining.is_set():
+                    # A fit that started during an outage would use up its interruptions.
+                    self._store.arrays.require_reachable()
                     claim = self._claim_small_fit() if is_express else self._store.queue.claim()
                     if claim is None:
                         break
