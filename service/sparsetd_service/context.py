@@ -43,8 +43,7 @@ class Context:
         self.results = Results(store, self._analysis_runner)
         self.scorings = Scorings(store, self._analysis_runner, settings)
         self.calibrations = Calibrations(self.results)
-        max_query_bytes = settings.workers * settings.max_query_size
-        self.query_lanes = QueryLanes(settings.workers, max_query_bytes, store.incoming)
+        self.query_lanes = QueryLanes(self._pool, settings, store.incoming)
         followers = (
             self.names.drop_outdated,
             self.functions.drop_outdated,

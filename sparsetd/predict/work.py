@@ -7,6 +7,8 @@ from sparsetd.predict.value_function import ValueFunction
 
 _PRODUCTS_PER_NUMBER = 50
 """A matrix product does about so many multiplications in the time of one cosine."""
+_READS_PER_NUMBER = 8
+"""Features that are given need only be checked and multiplied, so many in that time."""
 
 
 def work_per_state(function: ValueFunction, with_errors: bool) -> int:
@@ -18,5 +20,8 @@ def work_per_state(function: ValueFunction, with_errors: bool) -> int:
     if function.actions and isinstance(network := function.actions.model, Network):
         n_products += network.input_weights.size
         n_products += len(network.action_biases) * sum(layer.size for layer in network.layers)
-    work = entries_per_state(function) + n_products // _PRODUCTS_PER_NUMBER
+    n_entries = entries_per_state(function)
+    if function.basis is None and function.actions is None:
+        n_entries //= _READS_PER_NUMBER
+    work = 1 + n_entries + n_products // _PRODUCTS_PER_NUMBER
     return work * (1 + MAX_STEPS) if function.labels and function.query_steps else work

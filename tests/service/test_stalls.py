@@ -160,6 +160,25 @@ def test_short_queries_pass_long_ones_whose_bodies_are_small(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_server_leaves_the_parsing_of_long_json_to_a_worker(server):
+    x = np.random.default_rng(0).normal(size=(400_000, 2))
+    log = {"observations": x[:300], "next_observations": x[1:301], "rewards": x[:300, 0] ** 2}
+    model = server.fit(server.upload(log), gamma=0.5)
+    truth = ask(server, model, x)
+    rows = x.tolist()
+
+    def worker_seconds():
+        return sum(worker.cpu_times().user for worker in server.workers())
+
+    before = worker_seconds()
+    answer = expect(200, server.post(value_route(model), json={"observations": rows}))
+    assert answer["values"] == pytest.approx(truth)
+    assert worker_seconds() - before > 0.1
+    bad = server.post(value_route(model), json={"observations": [*rows, [1, "x"]]})
+    assert "row 400000" in detail(422, bad)
+
+
+@pytest.mark.slow
 def test_a_request_that_outlasts_the_shutdown_gets_a_problem(tmp_path):
     with Server(tmp_path) as server, begin_post(server, "/datasets", Content_Length=99) as upload:
         wait_for(lambda: list((tmp_path / "arrays" / "incoming").iterdir()))

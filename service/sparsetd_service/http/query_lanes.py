@@ -6,10 +6,15 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import anyio
 from starlette.concurrency import run_in_threadpool
+
+from sparsetd.errors import TooLargeError
+from sparsetd_service.jobs.pool import WorkerPool
+from sparsetd_service.jobs.process import WorkerDiedError
+from sparsetd_service.settings import Settings
 
 _LANE_LIMITS = (50_000, 5_000_000, 200_000_000)
 """The most work in each lane but the last, in numbers computed: about 1 ms, 0.1 s and 4 s.
@@ -42,9 +47,10 @@ class QueryLanes:
     It belongs to the event loop's thread.
     """
 
-    def __init__(self, n_threads_per_lane: int, max_bytes_in_memory: int, folder: Path) -> None:
-        self._lanes = [anyio.CapacityLimiter(n_threads_per_lane) for _ in _LANE_LIMITS]
-        self._n_free_bytes = max_bytes_in_memory
+    def __init__(self, pool: WorkerPool, settings: Settings, folder: Path) -> None:
+        self._pool = pool
+        self._lanes = [anyio.CapacityLimiter(settings.workers) for _ in _LANE_LIMITS]
+        self._n_free_bytes = settings.workers * settings.max_query_size
         self._folder = folder
 
     @contextlib.asynccontextmanager
@@ -75,3 +81,18 @@ class QueryLanes:
         if lane == 0:
             return answer()
         return await anyio.to_thread.run_sync(answer, limiter=self._lanes[lane - 1])
+
+    def in_worker[Result](self, answer: Callable[..., Result], *arguments: Any) -> Result:
+        """`answer(*arguments)` from another process, for a lane's thread to wait for."""
+        try:
+            with self._pool.borrow("large") as worker:
+                return worker.run(_call, answer, arguments)
+        except MemoryError, WorkerDiedError:
+            raise TooLargeError(
+                "The query ran out of memory, or its worker was killed; send it as npy, or fewer "
+                "rows at a time."
+            ) from None
+
+
+def _call[Result](answer: Callable[..., Result], arguments: Any, progress: object) -> Result:
+    return answer(*arguments)

@@ -3,6 +3,9 @@
 These routes read their own parameters: FastAPI's handling of one costs more than the answer.
 """
 
+import functools
+from collections.abc import Callable
+
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -16,6 +19,9 @@ from sparsetd_service.http.openapi import documented_body
 from sparsetd_service.readers.url import parse_query
 
 router = APIRouter(tags=["queries"])
+
+_MAX_JSON_BYTES_IN_SERVER = 8 << 20
+"""Parsing JSON holds Python's global lock, and so every other request, for 20 ms a megabyte."""
 
 _MODEL_ID = {"name": "model_id", "in": "path", "required": True, "schema": {"type": "string"}}
 _PHI = {
@@ -114,9 +120,12 @@ async def read_values(request: Request) -> Response:
         raise InputError("A state is in the URL; send the states in the body, or use GET.")
     if query.explains:
         function = await service.profiled_function(request.path_params["model_id"])
-    answer = answer_json if media_type == JSON else answer_npy
     remedy = "send fewer rows at a time, or raise SPARSETD_MAX_QUERY_SIZE"
     lanes = service.query_lanes
     async with lanes.received(stream_body(request, settings.max_query_size, remedy)) as body:
-        work = query_work(function, query, body.n_bytes, is_json=media_type == JSON)
+        is_json = media_type == JSON
+        answer: Callable[..., Response] = answer_json if is_json else answer_npy
+        if is_json and body.n_bytes > _MAX_JSON_BYTES_IN_SERVER:
+            answer = functools.partial(lanes.in_worker, answer_json)
+        work = query_work(function, query, body.n_bytes, is_json)
         return await lanes.run(work, lambda: answer(function, body.take(), query, settings))
