@@ -86,7 +86,8 @@ class QueryLanes:
         """`answer(*arguments)` from another process, for a lane's thread to wait for."""
         try:
             with self._pool.borrow("large") as worker:
-                return worker.run(_call, answer, arguments)
+                result: Result = worker.run(_call, answer, arguments)
+                return result
         except MemoryError, WorkerDiedError:
             raise TooLargeError(
                 "The query ran out of memory, or its worker was killed; send it as npy, or fewer "
