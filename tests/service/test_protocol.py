@@ -1,5 +1,6 @@
 """What HTTP clients other than ours send and expect."""
 
+import contextlib
 import json
 import subprocess
 
@@ -33,6 +34,16 @@ def test_an_offer_of_h2c_is_ignored_on_a_connection_that_stays_open(server, piec
                 connection.sendall(request[start : start + piece])
             answer = expect(200, read_response(connection))
             assert answer.get("values", [answer.get("value")]) == [server.weights(model)[0]]
+
+
+def test_headers_cannot_grow_without_end(server):
+    with connect(server) as connection:
+        for _ in range(4):  # The limit is for each request.
+            connection.sendall(head("GET", "/health", Cookie="a" * 600_000))
+            expect(200, read_response(connection))
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(head("GET", "/health", Cookie="a" * 2_000_000))
+        assert "headers" in detail(431, read_response(connection))
 
 
 def test_curl_uploads_while_it_offers_http2(server):

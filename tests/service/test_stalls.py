@@ -125,6 +125,21 @@ def test_idle_clients_are_let_go_and_slow_ones_are_not(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_client_that_reads_slowly_gets_the_whole_answer(tmp_path):
+    with Server(tmp_path, max_idle_seconds=1) as server:
+        one_feature = {"phi": PHI[:99, :1], "phi_next": PHI[1:100, :1], "rewards": PHI[:99, 1]}
+        narrow = server.fit(server.upload(one_feature), **LSTD)
+        many = npy_bytes(np.ones((1_500_000, 1)))
+        headers = {"Content_Length": len(many), "Connection": "close", **AS_NPY}
+        with begin_post(server, value_route(narrow), many, **headers) as connection:
+            n_bytes = 0
+            for _ in range(60):
+                n_bytes += len(connection.recv(20_000))
+                time.sleep(0.1)
+            assert n_bytes + n_bytes_until_closed(connection) > len(many)
+
+
+@pytest.mark.slow
 def test_stalled_uploads_cannot_use_up_the_file_descriptors(tmp_path):
     with_few_files = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
     with Server(tmp_path, prefix=with_few_files) as server, ExitStack() as stack:

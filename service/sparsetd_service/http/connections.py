@@ -1,6 +1,9 @@
 """HTTP connections that decline upgrades, and are closed when their client stalls."""
 
 import asyncio
+import contextlib
+import socket
+import sys
 import time
 from typing import Any
 
@@ -14,6 +17,12 @@ _FILES_PER_CONNECTION = 2
 _OTHER_FILES = 128
 """The database, the pipes of the workers, and files that are open for a moment."""
 _SWEEP_SECONDS = 1.0
+_MAX_HEAD_BYTES = 1 << 20
+"""httptools has no limit of its own. This is far above any URL that it can parse."""
+_MAX_UNSENT_BYTES_IN_KERNEL = 128 << 10
+"""The kernel would take megabytes of an answer, and a slow reader would look idle meanwhile."""
+_TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
+"""From <netinet/tcp.h>. Portable builds of Python lack the constant."""
 
 
 class Connections:
@@ -62,6 +71,7 @@ class Connection(HttpToolsProtocol):
         super().__init__(**arguments)
         self._connections = connections
         self._n_unsent_bytes = 0
+        self._n_head_bytes = 0
         self.last_progress = time.monotonic()
 
     @property
@@ -81,6 +91,10 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        with contextlib.suppress(OSError):  # Some sandboxes lack the option.
+            transport.get_extra_info("socket").setsockopt(
+                socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES_IN_KERNEL
+            )
         self._connections.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -97,21 +111,23 @@ class Connection(HttpToolsProtocol):
         while self.parser is not None:
             try:
                 self.parser.feed_data(data)
+                self._limit_head(len(data))
                 return
             except httptools.HttpParserError:
                 self._refuse(
-                    "The request is not valid HTTP/1.1; this port speaks no TLS or HTTP/2."
+                    400, "The request is not valid HTTP/1.1; this port speaks no TLS or HTTP/2."
                 )
                 return
             except httptools.HttpParserUpgrade as upgrade:
                 if self.parser.get_method() == b"CONNECT":
-                    self._refuse("This server is not a proxy.")
+                    self._refuse(400, "This server is not a proxy.")
                     return
                 data = self._head_without_upgrade() + data[upgrade.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
 
     def on_headers_complete(self) -> None:
+        self._n_head_bytes = 0
         if not self.parser.should_upgrade():
             super().on_headers_complete()
 
@@ -119,14 +135,22 @@ class Connection(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             super().on_message_complete()
 
+    def _limit_head(self, n_new_bytes: int) -> None:
+        """Refuse a request whose headers are still unfinished after too many bytes."""
+        is_within_head = self.cycle is None or self.cycle.scope is not self.scope
+        if is_within_head:
+            self._n_head_bytes += n_new_bytes
+            if self._n_head_bytes > _MAX_HEAD_BYTES:
+                self._refuse(431, "The URL and headers take over 1 MiB; send data in the body.")
+
     def _head_without_upgrade(self) -> bytes:
         version = self.parser.get_http_version().encode()
         request_line = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)
         headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
         return b"\r\n".join([request_line, *headers, b"", b""])
 
-    def _refuse(self, detail: str) -> None:
-        response = problem_response(400, detail, headers={"Connection": "close"})
+    def _refuse(self, status: int, detail: str) -> None:
+        response = problem_response(status, detail, headers={"Connection": "close"})
         headers = [b"%s: %s\r\n" % header for header in response.raw_headers]
-        self.transport.write(b"".join([STATUS_LINE[400], *headers, b"\r\n", response.body]))
+        self.transport.write(b"".join([STATUS_LINE[status], *headers, b"\r\n", response.body]))
         self.transport.close()
