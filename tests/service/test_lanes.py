@@ -2,15 +2,19 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
+from sparsetd_service.jobs import process
 from sparsetd_service.jobs.lanes import Lanes
 from sparsetd_service.jobs.memory import private_bytes
-from sparsetd_service.jobs.process import SliceExpiredError
+from sparsetd_service.jobs.messages import Reply
+from sparsetd_service.jobs.process import SliceExpiredError, Worker
 from tests.support.cluster import eventually
 from tests.support.fits import LONG, start_long_fit
 from tests.support.logs import encoded, upload_table, ward_log
@@ -59,6 +63,24 @@ def test_small_jobs_pass_by_size_and_the_rest_keep_their_order():
         *((name, "express") for name in ("first small", "tiny", "misjudged", "small")),
         *((name, "large") for name in ("earlier", "misjudged", "later")),
     ]
+
+
+def test_a_time_slice_is_no_shorter_on_many_cores(monkeypatch):
+    """32 threads that spin for a tenth of a second have used a tenth of a second of the slice."""
+    clock = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(process, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(Worker, "_cpu_seconds", lambda _: 32 * clock.seconds)
+    replies = iter([Reply("ready"), Reply("progress", 0.5), Reply("result")])
+    monkeypatch.setattr(Worker, "_read_reply", lambda _: next(replies))
+    used = []
+
+    def progress(_):
+        clock.seconds += 0.1
+        used.append(worker.slice_seconds())
+
+    with closing(Worker(niceness=15)) as worker:
+        worker.run(print, progress=progress)
+        assert [*used, worker.slice_seconds()] == [0.1, 0]
 
 
 def status(server, model):

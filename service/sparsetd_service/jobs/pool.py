@@ -16,8 +16,8 @@ _NICENESS = 15
 """Queries go first when the cores are busy."""
 _RESERVE_NICENESS = 10
 """On Linux, a small job then gets three quarters of a core that it shares with a long one."""
-_SLICE_CPU_SECONDS = 3
-"""A job that takes more was not small. Processor time, unlike the clock, ignores other load."""
+_SLICE_SECONDS = 3
+"""A job that takes more was not small."""
 _MAX_RETAINED_BYTES = 256 << 20
 _MAX_RETAINED_SHARE = 1 / 8
 """A worker that keeps more than those bytes, or this share of a job's limit, is replaced."""
@@ -113,7 +113,7 @@ class WorkerPool:
                 for worker in self._busy:
                     worker.enforce_limits(self._max_memory)
                 for worker, job_class in self._busy.items():
-                    if job_class != "large" and worker.task_cpu_seconds() > _SLICE_CPU_SECONDS:
+                    if job_class != "large" and worker.slice_seconds() > _SLICE_SECONDS:
                         self._end_slice(worker)
 
     def _end_slice(self, worker: Worker) -> None:

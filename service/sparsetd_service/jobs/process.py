@@ -49,6 +49,7 @@ class Worker:
         self._killed = False
         self._fresh_bytes = 0
         self._cpu_seconds_at_start = math.inf
+        self._start_time = math.inf
         self._deadline = math.inf
         self._cause_of_death: type[Exception] = WorkerDiedError
         self.n_busy_workers = 1
@@ -75,9 +76,13 @@ class Worker:
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, thread_id, niceness)
 
-    def task_cpu_seconds(self) -> float:
-        """The processor time that the running task has had; 0 if there is none."""
-        return max(self._cpu_seconds() - self._cpu_seconds_at_start, 0)
+    def slice_seconds(self) -> float:
+        """The running task's processor time or its elapsed time, whichever is less; else 0.
+
+        Other load inflates the elapsed time, and idle BLAS threads, which spin, the processor time.
+        """
+        cpu_seconds = self._cpu_seconds() - self._cpu_seconds_at_start
+        return max(min(cpu_seconds, time.monotonic() - self._start_time), 0)
 
     def retained_bytes(self) -> int:
         """How much more memory the worker holds than when it was new."""
@@ -97,7 +102,8 @@ class Worker:
         """
         self.wait_until_ready()
         assert self._process.stdin is not None
-        self._deadline = time.monotonic() + time_limit
+        self._start_time = time.monotonic()
+        self._deadline = self._start_time + time_limit
         self._cpu_seconds_at_start = self._cpu_seconds()
         try:
             with contextlib.suppress(BrokenPipeError):  # Waiting for the reply reports the death.
