@@ -1,25 +1,19 @@
 """Runs the queued fits."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
 
 from sparsetd import FitOptions, InputError
 from sparsetd.data.diagnostics import NO_TRANSITIONS
 from sparsetd.estimation.preparation import BasisPlan
 from sparsetd.estimation.problem import count_batches, require_termination
-from sparsetd.result.model import Model
-from sparsetd_service.jobs.failures import explain_fit_failure
+from sparsetd_service.jobs.fit_attempts import FitAttempts
 from sparsetd_service.jobs.lanes import ordinary_class
 from sparsetd_service.jobs.policy_models import load_policy_models, pin_policy_models
 from sparsetd_service.jobs.pool import JobClass, WorkerPool
-from sparsetd_service.jobs.process import SliceExpiredError, TimeLimitError, Worker, WorkerDiedError
 from sparsetd_service.jobs.sizes import fit_cells
 from sparsetd_service.jobs.small_fits import SmallFits
-from sparsetd_service.jobs.tasks import DatasetFiles, run_fit
 from sparsetd_service.jobs.waiting import Waiters
 from sparsetd_service.model_cache import NameCache
 from sparsetd_service.monitoring import logs
@@ -27,21 +21,10 @@ from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.settings import Settings
 from sparsetd_storage.db.keys import RequestKey
 from sparsetd_storage.db.queue import Claim
-from sparsetd_storage.errors import DiskFullError, StoreError
 from sparsetd_storage.store import Store
 
 _QUEUE_RETRY_SECONDS = 1.0
-_STORE_OUTAGE_SECONDS = 10.0
-"""The pause before a fit that lost its store is queued again, so that one outage counts once."""
 _DRAIN_POLL_SECONDS = 0.05
-
-Outcome = Literal["succeeded", "failed", "cancelled", "interrupted", "deferred"]
-
-
-@dataclass(frozen=True)
-class _RunningFit:
-    claim: Claim
-    worker: Worker
 
 
 class FitRunner:
@@ -54,21 +37,18 @@ class FitRunner:
         self, store: Store, pool: WorkerPool, settings: Settings, metrics: Metrics, names: NameCache
     ) -> None:
         self._store = store
-        self._pool = pool
         self._settings = settings
         self._metrics = metrics
-        self._names = names
         self.waiters = Waiters(store.models, names)
-        self._running: dict[str, _RunningFit] = {}
-        self._running_lock = threading.Lock()
         self._draining = threading.Event()
-        self._drain_expired = False
+        self._attempts = FitAttempts(store, pool, settings, names, self._draining)
         # Each thread looks at the queue once at the start, and one of them after each submission.
         self._wakeups = threading.Semaphore(settings.workers)
         self._express_wakeups = threading.Semaphore(0)
         self._small_fits = SmallFits(store)
         self._n_busy_lanes = 0
         """How many of the ordinary lanes have a fit."""
+        self._lanes_lock = threading.Lock()
         lanes = [(self._wakeups, False)] * settings.workers + [(self._express_wakeups, True)]
         self._threads = [
             threading.Thread(target=self._serve_queue, args=lane, daemon=True) for lane in lanes
@@ -111,15 +91,12 @@ class FitRunner:
 
     def abandon(self, model_id: str) -> None:
         """Stop work on a model that has been cancelled or deleted."""
-        with self._running_lock:
-            if model_id in self._running:
-                self._running[model_id].worker.kill()
+        self._attempts.stop(model_id)
         self.waiters.notify(model_id)
 
     def claims(self) -> list[Claim]:
         """The attempts that this server is running."""
-        with self._running_lock:
-            return [fit.claim for fit in self._running.values()]
+        return self._attempts.claims()
 
     def wake_idle_thread(self) -> None:
         """Have an idle thread look at the queue, to which another server may have added."""
@@ -141,10 +118,7 @@ class FitRunner:
         def kill_workers_at_deadline() -> None:
             while time.monotonic() < deadline and not must_stop_now():
                 time.sleep(_DRAIN_POLL_SECONDS)
-            with self._running_lock:
-                self._drain_expired = True
-                for fit in self._running.values():
-                    fit.worker.kill()
+            self._attempts.stop_all()
 
         threading.Thread(target=kill_workers_at_deadline, daemon=True).start()
 
@@ -193,90 +167,21 @@ class FitRunner:
 
     def _occupy_lane(self, claim: Claim) -> None:
         job_class = ordinary_class(fit_cells(claim.dataset, claim.settings))
-        with self._running_lock:
+        with self._lanes_lock:
             self._n_busy_lanes += 1
             self._wake_express_lane()
         try:
             self._attempt_and_report(claim, job_class)
         finally:
-            with self._running_lock:
+            with self._lanes_lock:
                 self._n_busy_lanes -= 1
 
     def _attempt_and_report(self, claim: Claim, job_class: JobClass) -> None:
         start = time.monotonic()
-        outcome = self._attempt(claim, job_class)
+        outcome = self._attempts.run(claim, job_class)
+        if outcome == "deferred":
+            self._wakeups.release()
         seconds = time.monotonic() - start
         self._metrics.record_fit(outcome, seconds)
         logs.event(f"fit {outcome}", model_id=claim.model_id, seconds=round(seconds, 3))
         self.waiters.notify(claim.model_id)
-
-    def _attempt(self, claim: Claim, job_class: JobClass) -> Outcome:
-        """Run a fit and record its end in the queue. An error in recording it is raised."""
-        queue = self._store.queue
-        try:
-            queue.succeed(claim, self._fit_in_worker(claim, job_class))
-        except SliceExpiredError:
-            queue.release(claim)
-            self._wakeups.release()
-            return "deferred"
-        except StoreError as error:
-            logs.failure(f"fit of {claim.model_id} lost its store", error)
-            self._draining.wait(_STORE_OUTAGE_SECONDS)
-            queue.recover(claim)
-            return "interrupted"
-        except WorkerDiedError:
-            if not queue.is_current(claim):
-                return "cancelled"
-            if self._drain_expired:
-                queue.release(claim)
-            else:
-                queue.recover(claim)
-            return "interrupted"
-        except Exception as error:
-            reason = explain_fit_failure(error, self._settings)
-            if reason is None:
-                logs.failure(f"fit of {claim.model_id} met an error", error)
-                reason = "The fit met an internal error; the server's log has the place."
-        else:
-            if claim.name:
-                self._names.forget(claim.name)
-            return "succeeded"
-        queue.fail(claim, reason)
-        return "failed"
-
-    def _fit_in_worker(self, claim: Claim, job_class: JobClass) -> Model:
-        queue = self._store.queue
-        dataset = claim.dataset
-        files = DatasetFiles.of(self._store.arrays, dataset)
-        policy_models = load_policy_models(self._store.models, FitOptions.parse(**claim.settings))
-        settings = self._settings
-        if job_class == "express":  # On Dask it would wait behind the tasks of the long fits.
-            settings = settings.model_copy(update={"dask_scheduler": None})
-
-        def report_progress(fraction: float) -> None:
-            with contextlib.suppress(DiskFullError, StoreError):
-                queue.report_progress(claim, fraction)
-
-        try:
-            with self._pool.borrow(job_class) as worker:
-                with self._running_lock:
-                    self._running[claim.model_id] = _RunningFit(claim, worker)
-                try:
-                    # A cancellation between the claim and the line above found no worker to kill.
-                    if self._drain_expired or not queue.is_current(claim):
-                        raise WorkerDiedError
-                    return worker.run(
-                        run_fit,
-                        files,
-                        claim.settings,
-                        policy_models,
-                        settings,
-                        progress=report_progress,
-                        time_limit=self._settings.max_fit_seconds,
-                    )
-                finally:
-                    with self._running_lock:
-                        self._running.pop(claim.model_id, None)
-        except WorkerDiedError, MemoryError, TimeLimitError, SliceExpiredError:
-            self._store.arrays.drop_partial_caches(dataset.id)
-            raise
