@@ -13,6 +13,7 @@ from sparsetd_service.http.problems import add_error_handlers
 from sparsetd_service.monitoring.metrics import Metrics
 from sparsetd_service.routes import (
     analyses,
+    comparison,
     datasets,
     explanations,
     health,
@@ -50,7 +51,7 @@ def create_app(settings: Settings, store: Store, metrics: Metrics) -> FastAPI:
     )
     # Routes are tried in order, and value queries are the ones that must be quick.
     api = (values, datasets, models, queries, predictions, explanations, analyses, health)
-    for module in (*api, list_pages, model_pages):
+    for module in (*api, list_pages, model_pages, comparison):
         app.include_router(module.router)
     app.add_middleware(ModelNames)
     add_error_handlers(app)

@@ -19,11 +19,14 @@ root_path = ContextVar("root_path", default="")
 """The prefix under which a proxy serves the request in hand. Every link starts with it."""
 
 
-def _read_static(name: str) -> str:
-    return (_FOLDER / "static" / name).read_text("utf-8")
+def _read_script() -> str:
+    """All the scripts as one, with page.js first."""
+    paths = sorted(_FOLDER.glob("static/*.js"), key=lambda path: (path.stem != "page", path.stem))
+    return "\n".join(path.read_text("utf-8") for path in paths)
 
 
-_SCRIPT = _read_static("page.js") + _read_static("upload.js")
+_SCRIPT = _read_script()
+_STYLE = "".join(path.read_text("utf-8") for path in sorted(_FOLDER.glob("static/*.css")))
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 _CONTENT_SECURITY_POLICY = (
     "default-src 'none'",
@@ -41,7 +44,12 @@ _HEADERS = {
 }
 
 _TEMPLATES = environment(_FOLDER / "templates")
-_TEMPLATES.globals |= {"script": Markup(_SCRIPT), "root": root_path.get, "MAX_HORIZON": MAX_HORIZON}
+_TEMPLATES.globals |= {
+    "script": Markup(_SCRIPT),
+    "more_style": Markup(_STYLE),
+    "root": root_path.get,
+    "MAX_HORIZON": MAX_HORIZON,
+}
 
 
 def render_page(

@@ -1,17 +1,15 @@
-"""The routes of a model's page, its report, and several models side by side."""
+"""The routes of a model's page and its report."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from sparsetd import InputError
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.report import document
 from sparsetd.report.model_charts import calibration_chart
 from sparsetd.report.units import Units
-from sparsetd.report.wording import feature_title
 from sparsetd_service.context import Service
 from sparsetd_service.http.bodies import attachment_header
 from sparsetd_service.pages.render import html_response, render_page
@@ -21,9 +19,6 @@ from sparsetd_storage.errors import NotFoundError
 from sparsetd_storage.store import Store
 
 router = APIRouter()
-_MAX_COMPARED_MODELS = 6
-_N_COMPARED_FEATURES = 8
-"""How many of each model's most important features get a row in a comparison."""
 
 
 @router.get("/ui/models/{model_id}", include_in_schema=False)
@@ -57,33 +52,6 @@ def read_units(model_id: str, service: Service) -> Units:
     model = service.store.models.get(model_id)
     function = service.store.models.function(model_id) if model.status == "succeeded" else None
     return _units_of(service.store, model, function)
-
-
-@router.get("/ui/compare", include_in_schema=False)
-def compare_page(service: Service, model: Annotated[list[str] | None, Query()] = None) -> Response:
-    stored_models = service.store.models
-    model_ids = list(dict.fromkeys(model or ()))
-    if not 2 <= len(model_ids) <= _MAX_COMPARED_MODELS:
-        raise InputError(f"Tick from 2 to {_MAX_COMPARED_MODELS} models to compare.")
-    records = [stored_models.get(model_id) for model_id in model_ids]
-    if len({record.dataset_id for record in records}) > 1:
-        raise InputError("These models are of different datasets; compare those of one.")
-    features_by_title = {
-        feature_title(feature): feature
-        for model_id in model_ids
-        for feature in stored_models.features(model_id, _N_COMPARED_FEATURES)
-    }
-    features = list(features_by_title.values())
-    weights_by_model = [
-        _weights_of(features, stored_models.function(model_id)) for model_id in model_ids
-    ]
-    weights_by_feature = zip(*weights_by_model, strict=True)
-    values = {
-        "models": records,
-        "weights": dict(zip(features_by_title, weights_by_feature, strict=True)),
-        "scale": _interval_scale(records),
-    }
-    return render_page("compare", values)
 
 
 def _render_model(store: Store, model_id: str, function: ValueFunction) -> Response:
@@ -129,29 +97,3 @@ def _units_of(store: Store, model: ModelRecord, function: ValueFunction | None) 
         return Units.of(store.datasets.get(model.dataset_id).layout.reading)
     except NotFoundError:
         return Units()
-
-
-def _weights_of(features: list[dict[str, Any]], function: ValueFunction) -> list[float | None]:
-    """A model's weight for each feature, or None for a feature that it does not have."""
-    column_of = {name: column for column, name in enumerate(function.names)}
-    actions = function.labels or [None]
-    matrix = function.reported_weights.reshape(len(actions), -1)
-    weights: list[float | None] = []
-    for feature in features:
-        if matrix.size and feature["action"] in actions and feature["name"] in column_of:
-            row = actions.index(feature["action"])
-            weights.append(float(matrix[row, column_of[feature["name"]]]))
-        else:
-            weights.append(None)
-    return weights
-
-
-def _interval_scale(models: list[ModelRecord]) -> dict[str, float] | None:
-    """The start and the width of a scale that holds all the models' intervals, if any has one."""
-    ends: list[float] = []
-    for model in models:
-        if model.policy_value:
-            ends += model.policy_value["interval"] or ()
-    if not ends:
-        return None
-    return {"start": min(ends), "width": max(ends) - min(ends) or 1}

@@ -220,3 +220,5 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     onFileChosen(dropZone.closest("form"));
   });
 }
+
+SUBMIT_HANDLERS.upload = uploadAndFit;
