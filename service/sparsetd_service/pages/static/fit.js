@@ -1,13 +1,101 @@
-// The options of a fit.
+// The options of a fit, asked for in the table's own unit of time.
+// For each unit: how many there are in a year, and how many a value looks ahead by default.
+const TIME_UNITS = {
+  year: { perYear: 1, usualHorizon: 5 },
+  quarter: { perYear: 4, usualHorizon: 4 },
+  month: { perYear: 12, usualHorizon: 12 },
+  week: { perYear: 365.25 / 7, usualHorizon: 26 },
+  day: { perYear: 365.25, usualHorizon: 30 },
+  hour: { perYear: 365.25 * 24, usualHorizon: 24 },
+  minute: { perYear: 365.25 * 24 * 60, usualHorizon: 60 },
+  second: { perYear: 365.25 * 24 * 3600, usualHorizon: 60 },
+};
+const USUAL_GAMMA = 0.9;
+const USUAL_YEARLY_RATE = 10;
+const USUAL_N_PERIODS = 12;
+
+// How long a step of the form's table lasts. `time_unit` is missing if that is not known.
+let stepUnits = {};
+
+const isEdited = (control) => "edited" in control.dataset;
+const asksAboutActions = ({ elements: { policy } }) => Boolean(policy.value) && !policy.closest("label").hidden;
+
+// As in "months" or "periods of 30 days".
+function stepNoun(ending = "") {
+  const { step_length: length, time_unit: unit } = stepUnits;
+  if (!unit) return `step${ending}`;
+  return length === 1 ? unit + ending : `period${ending} of ${formatNumber(length)} ${unit}s`;
+}
+
+function setUnits(form, units) {
+  stepUnits = units;
+  followFitFields(form);
+}
+
+// Takes the units that the upload found, and stops if the user has typed numbers for other ones.
+function confirmUnits(form, units) {
+  const shown = stepNoun();
+  const { horizon, discount } = form.elements;
+  const hasTyped = [horizon, discount].some((control) => isEdited(control) && control.value);
+  setUnits(form, units);
+  if (stepNoun() === shown || shown === "step" || !hasTyped) return;
+  const question = { field: "horizon", prompt: `Are these still the numbers that you want, in ${stepNoun("s")}?` };
+  throw Object.assign(new Error(`A step of this table is one ${stepNoun()}, not one ${shown}.`), { questions: [question] });
+}
+
+// Fills in the fields that the user has left alone, and says what they mean together.
+function followFitFields(form) {
+  const { horizon, discount, discount_unit: discountUnit } = form.elements;
+  const unit = TIME_UNITS[stepUnits.time_unit];
+  // A horizon is for the values of states.
+  horizon.disabled = asksAboutActions(form);
+  horizon.closest("label").hidden = horizon.disabled;
+  if (!isEdited(horizon)) horizon.value = !unit ? "" : stepUnits.step_length === 1 ? unit.usualHorizon : USUAL_N_PERIODS;
+  const hasHorizon = !horizon.disabled && Boolean(horizon.value);
+
+  const [yearly, perStep] = discountUnit.options;
+  perStep.text = `γ per ${stepNoun()}`;
+  yearly.hidden = yearly.disabled = !unit && !(isEdited(discount) && yearly.selected);
+  if (!isEdited(discount) && !isEdited(discountUnit)) discountUnit.value = unit && hasHorizon ? "year" : "step";
+  const isYearly = discountUnit.value === "year";
+  if (!isEdited(discount)) {
+    const isWanted = !hasHorizon || isEdited(discountUnit);
+    discount.value = !isWanted ? "" : isYearly ? USUAL_YEARLY_RATE : USUAL_GAMMA;
+  }
+  discount.max = isYearly ? "" : "1";
+  discount.setCustomValidity(isYearly && discount.value && !unit ? "The table does not say how long a step is, so give γ." : "");
+
+  find("#horizon-unit", form).textContent = stepNoun("s");
+  find("#meaning", form).textContent = describeValue(gammaOf(form), hasHorizon && horizon.valueAsNumber);
+}
+
+// The discount factor of one step. At a yearly rate r, a year's is 1 / (1 + r).
+function gammaOf({ elements: { discount, discount_unit: discountUnit } }) {
+  if (!discount.value) return 1;
+  if (discountUnit.value === "step") return discount.valueAsNumber;
+  const yearsPerStep = stepUnits.step_length / TIME_UNITS[stepUnits.time_unit]?.perYear;
+  return (1 + discount.valueAsNumber / 100) ** -yearsPerStep;
+}
+
+// What a value will count. The half-life of a discount is log ½ / log γ steps.
+function describeValue(gamma, horizon) {
+  if (!(gamma >= 0 && gamma <= 1)) return "";
+  if (gamma === 0) return "Only the next reward counts.";
+  const span = horizon ? `the rewards of the next ${horizon === 1 ? stepNoun() : `${formatNumber(horizon)} ${stepNoun("s")}`}` : "all the rewards still to come";
+  if (gamma === 1) return `A value adds up ${span}.${horizon ? "" : " Some episodes must have ended for good."}`;
+  const halfLife = Number((Math.log(0.5) / Math.log(gamma)).toPrecision(2));
+  return `A value adds up ${span}, and one counts half after ${formatNumber(halfLife)} ${stepNoun("s")}.`;
+}
 
 // Starts a fit and goes to its page, which also explains a fit that has already failed.
 async function startFit(form, datasetId) {
-  const request = { dataset_id: datasetId, gamma: form.elements.gamma.valueAsNumber };
-  if (form.elements.horizon.value) request.horizon = form.elements.horizon.valueAsNumber;
-  for (const name of ["policy", "basis", "method"]) {
-    const field = form.elements[name];
-    if (field.value && !field.closest("[hidden]")) request[name] = field.value;
-  }
+  const { horizon, policy, basis, method, model_name: name } = form.elements;
+  const request = { dataset_id: datasetId, gamma: gammaOf(form), method: method.value };
+  if (horizon.value && !horizon.disabled) request.horizon = horizon.valueAsNumber;
+  if (asksAboutActions(form)) request.policy = policy.value;
+  if (basis.value) request.basis = basis.value;
+  if (name.value.trim()) request.name = name.value.trim();
+  rememberForm(form);
   const model = await post(`${ROOT}/fit?wait=0`, request).catch((error) => {
     if (!error.modelId) throw error;
     return { id: error.modelId };
@@ -15,23 +103,16 @@ async function startFit(form, datasetId) {
   location.assign(`${ROOT}/ui/models/${model.id}`);
 }
 
-// The discount in words: its half-life is log ½ / log γ steps.
-function describeDiscount(gamma, hasHorizon) {
-  if (gamma === 1 && hasHorizon) return "Every reward within the horizon counts in full.";
-  if (gamma === 1) return "Every reward counts in full; episodes must end.";
-  if (gamma === 0) return "Only the next reward counts.";
-  if (!(gamma > 0 && gamma < 1)) return "Use a number from 0 to 1.";
-  const halfLife = Number((Math.log(0.5) / Math.log(gamma)).toPrecision(2));
-  return `A reward counts half after ${formatNumber(halfLife)} steps.`;
-}
+SUBMIT_HANDLERS.fit = (form) => startFit(form, form.dataset.dataset);
+FORM_MEMORIES.fit = { save: () => true, restore: followFitFields };
 
-document.addEventListener("input", ({ target }) => {
-  if (target.name !== "gamma" && target.name !== "horizon") return;
-  const { gamma, horizon } = target.form.elements;
-  if (target === gamma) gamma.dataset.edited = "true";
-  // As in the API, a horizon means no discount unless the user asks for one.
-  if (!gamma.dataset.edited) gamma.value = horizon.value ? "1" : gamma.defaultValue;
-  find("#discount").textContent = describeDiscount(gamma.valueAsNumber, Boolean(horizon.value));
+INITIALISERS.unshift(() => {
+  const form = find("[data-submit=fit]");
+  if (form) setUnits(form, JSON.parse(form.dataset.units));
 });
 
-SUBMIT_HANDLERS.fit = (form) => startFit(form, form.dataset.dataset);
+document.addEventListener("input", ({ target }) => {
+  if (!target.closest("[data-fit]")) return;
+  target.dataset.edited = "";
+  followFitFields(target.form);
+});

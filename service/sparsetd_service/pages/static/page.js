@@ -1,9 +1,13 @@
 // Every page works through the API. Text from the server is only ever set as text.
 const ROOT = document.querySelector("script[data-root]").dataset.root;
 
-// The other scripts follow this one in a single module, and add to these two.
+// The other scripts follow this one in a single module, and add to these tables.
 // For a form's data-submit, what submitting it does.
 const SUBMIT_HANDLERS = {};
+// For a form's data-submit: how to save and restore what is not in its named controls.
+const FORM_MEMORIES = {};
+// For a form's data-submit, what to do when it has a new file.
+const FILE_HANDLERS = {};
 // What to do once a page's content is there, which with a key is not at once.
 const INITIALISERS = [];
 
@@ -29,8 +33,8 @@ async function api(path, options) {
   const response = await fetchWithKey(path, options);
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  const message = problem.detail ?? `The server answered ${response.status}.`;
-  throw Object.assign(new Error(message), { modelId: problem.model_id });
+  const message = problem.cause ?? problem.detail ?? `The server answered ${response.status}.`;
+  throw Object.assign(new Error(message), { status: response.status, modelId: problem.model_id, questions: problem.questions });
 }
 
 // Sends a file as it is, or anything else as JSON, and parses the answer.
@@ -43,16 +47,14 @@ async function post(path, content, mediaType = "application/json") {
 // Runs `work` unless the form of `origin` is busy, and shows what goes wrong in the nearest alert.
 async function withAlert(origin, work) {
   const form = origin.closest("form");
-  const alert = find("[role=alert]", form ?? document);
   if (form?.hasAttribute("aria-busy")) return;
-  alert.hidden = true;
+  const within = form?.querySelector("[role=alert]") ? form : document;
+  clearError(within);
   form?.setAttribute("aria-busy", "true");
   try {
     await work();
   } catch (error) {
-    alert.textContent = error.message;
-    alert.hidden = false;
-    alert.scrollIntoView({ block: "nearest" });
+    showError(within, error);
   } finally {
     form?.removeAttribute("aria-busy");
   }
