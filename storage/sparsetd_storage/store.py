@@ -131,7 +131,7 @@ class Store:
         if not self.database.shared:
             self.queue.recover()
             self.analyses.remove_unfinished()
-        self.database.reclaim_space()
+        self.database.reclaim_space(at_start=True)
 
     def _refuse_to_hide_local_data(self, folder: Path, external_arrays: bool) -> None:
         if self.database.shared and (folder / DATABASE_FILE).exists():

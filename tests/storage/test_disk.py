@@ -86,6 +86,30 @@ def test_a_released_store_shrinks_too(folder, tmp_path):
         assert len(stored_bytes(store)) < EMPTY_BYTES
 
 
+def test_a_large_released_store_is_rebuilt_only_at_a_start_that_frees_much(tmp_path):
+    folder = shutil.copytree(STORES[-1], tmp_path / "store")
+    file = folder / "sparsetd.sqlite3"
+
+    def run(statement):
+        with closing(sqlite3.connect(file, autocommit=True)) as database:
+            return database.execute(statement).fetchall()
+
+    run("create table old (megabyte)")
+    for _ in range(24):
+        run("insert into old values (zeroblob(1 << 20))")
+    with closing(Store(folder)) as store:
+        assert run("pragma auto_vacuum") == [(0,)]
+        run("delete from old where rowid > 12")
+        store.delete_dataset(add_dataset(store).id)
+        assert run("pragma auto_vacuum") == [(0,)]
+    with closing(Store(folder)) as store:
+        assert file.stat().st_size < 16 << 20
+        run("delete from old where rowid > 10")
+        before = file.stat().st_size
+        store.delete_dataset(add_dataset(store).id)
+        assert file.stat().st_size < before - (1 << 20)
+
+
 def test_a_reader_delays_the_shrinking_but_not_the_deletion(tmp_path):
     with Server(tmp_path) as server:
         fit_named(server, "large", 300)

@@ -17,9 +17,12 @@ _CHUNK_ROWS_WITH_ARRAYS = 16
 def copy_tables(source: Connection, target: Connection) -> None:
     """Fill the empty tables of `target`, and raise `StoreError` unless they read back the same."""
     for table in metadata.sorted_tables:
+        # A pass over `source` alone would leave `target` idle, and PostgreSQL would time it out.
+        checksum = 0
         for rows in _chunks(source, table):
             target.execute(insert(table), [row._asdict() for row in rows])
-        if _checksum(source, table) != _checksum(target, table):
+            checksum += sum(map(_row_hash, rows))
+        if checksum != _checksum(target, table):
             raise StoreError(f"The copy of the table {table.name} differs, so no row was kept.")
     # SQLite's counters include deleted rows, whose numbers a client may still hold as a cursor.
     for name, last in source.execute(text("SELECT name, seq FROM sqlite_sequence WHERE seq > 0")):

@@ -85,8 +85,11 @@ class Database:
             before_upgrade(is_new)
             upgrade_tables(connection)
 
-    def reclaim_space(self) -> None:
-        """Give the space of deleted rows back to the disk. PostgreSQL sees to its own."""
+    def reclaim_space(self, at_start: bool = False) -> None:
+        """Give the space of deleted rows back to the disk. PostgreSQL sees to its own.
+
+        `at_start` says that no other write is waiting, so that a step may take long.
+        """
 
     def page(self, query: Select[Any], limit: int, cursor: int | None) -> Page[Row[Any]]:
         """Up to `limit` rows whose `sequence` is below `cursor`. The query must select it."""

@@ -7,6 +7,9 @@ checkpoints cut the file and its write-ahead log short.
 
 A file that fits in one step is rebuilt instead. That also clears the stray copies of short rows
 that SQLite leaves in the unused part of a page when it balances a tree.
+
+A file of release 0.2.0 allows no incremental vacuum until it has been rebuilt. If it is large that
+takes many seconds, so it is done only at a start, and only if it frees much.
 """
 
 import shutil
@@ -21,6 +24,8 @@ _MAX_STEP_BYTES = 8 << 20
 """Other writes wait for one step, so it is kept to some tens of milliseconds."""
 _ROOM_PER_BYTE = 4
 """Moving a page logs it, its parent and the maps of both. A rebuild copies it twice."""
+_MIN_FREE_SHARE = 0.25
+"""With less of a file free, a rebuild gains too little to delay a start. New rows fill the gaps."""
 _READER_WAIT_SECONDS = 0.1
 """Long enough for a query to end. Writes wait too, so a backup is not waited for."""
 
@@ -29,7 +34,7 @@ class StillReadError(Exception):
     """A reader's snapshot still needs the old pages."""
 
 
-def shrink(path: Path, make_room: Callable[[int], bool]) -> bool:
+def shrink(path: Path, make_room: Callable[[int], bool], at_start: bool) -> bool:
     """Take one step, while no other connection writes. Returns whether another is needed.
 
     `make_room` is asked for a number of free bytes, and says whether the disk now has them.
@@ -53,9 +58,9 @@ def shrink(path: Path, make_room: Callable[[int], bool]) -> bool:
         n_free = pragma("freelist_count")
         affordable_bytes = shutil.disk_usage(path).free // _ROOM_PER_BYTE
         step_bytes = min(affordable_bytes, _MAX_STEP_BYTES)
-        # A file of release 0.2.0 must be rebuilt once, whatever its size.
-        is_incremental = pragma("auto_vacuum") == _INCREMENTAL
-        max_rebuilt_bytes = step_bytes if is_incremental else affordable_bytes
+        is_old = pragma("auto_vacuum") != _INCREMENTAL
+        may_take_long = at_start and is_old and n_free >= _MIN_FREE_SHARE * pragma("page_count")
+        max_rebuilt_bytes = affordable_bytes if may_take_long else step_bytes
         # `execute` would stop an incremental vacuum after its first page.
         if (pragma("page_count") - n_free) * page_bytes <= max_rebuilt_bytes:
             database.executescript(f"PRAGMA auto_vacuum={_INCREMENTAL}; VACUUM")

@@ -51,10 +51,10 @@ class Sqlite(Database):
         # A query cannot tell: an open connection goes on reading a file that was removed.
         return self._path.exists()
 
-    def reclaim_space(self) -> None:
+    def reclaim_space(self, at_start: bool = False) -> None:
         """This never fails: what it cannot do now is left to the next deletion or start."""
         with suppress(OSError, sqlite3.Error):
-            while self._shrink():
+            while self._shrink(at_start):
                 time.sleep(0.001)  # A lock is not fair, and other writes may be waiting.
 
     def close(self) -> None:
@@ -62,14 +62,14 @@ class Sqlite(Database):
             self._is_closed = True
         super().close()
 
-    def _shrink(self) -> bool:
+    def _shrink(self, at_start: bool) -> bool:
         with self._write_lock:
             if self._reclaim_retry:
                 self._reclaim_retry.cancel()
             if self._is_closed or not self.exists():
                 return False
             try:
-                return shrink(self._path, self._make_room)
+                return shrink(self._path, self._make_room, at_start)
             except StillReadError:
                 self._reclaim_retry = threading.Timer(_RECLAIM_RETRY_SECONDS, self.reclaim_space)
                 self._reclaim_retry.daemon = True

@@ -7,7 +7,22 @@ revision = "0006"
 down_revision = "0005"
 
 
+def _escape_stored_text() -> None:
+    """On PostgreSQL, U+FDD0 now starts an escape, so text that holds one must have it escaped."""
+    connection = op.get_bind()
+    if connection.dialect.name != "postgresql":
+        return
+    if connection.scalar(sa.text("SHOW server_encoding")) != "UTF8":
+        return
+    for table, column in ("datasets", "name"), ("models", "error"), ("selected_features", "name"):
+        op.execute(
+            f"UPDATE {table} SET {column} = replace({column}, chr(64976), chr(64976) || '1') "
+            f"WHERE strpos({column}, chr(64976)) > 0"
+        )
+
+
 def upgrade() -> None:
+    _escape_stored_text()
     op.add_column("models", sa.Column("name", sa.Text(), nullable=True))
     op.add_column("models", sa.Column("dataset_name", sa.Text(), nullable=True))
     op.add_column("models", sa.Column("revision", sa.Integer(), nullable=False, server_default="0"))
