@@ -68,7 +68,7 @@ def answers(server):
 def original(tmp_path_factory):
     """The folder of a server that was killed, with what it answered."""
     folder = tmp_path_factory.mktemp("original")
-    with Server(folder) as server:
+    with Server(folder, workers=1) as server:
         keyed = {"content": npz_bytes(SMALL), "headers": NPZ | {"Idempotency-Key": "first"}}
         plain = expect(201, server.post("/datasets", **keyed))
         server.fit(server.upload(SMALL, to=plain), **LSTD, name="current")
@@ -98,14 +98,15 @@ def small_store(tmp_path):
     return tmp_path / "source", datasets
 
 
-def test_a_server_on_the_copy_gives_the_same_answers_and_goes_on(original, urls, tmp_path):
+def test_a_server_on_the_copy_gives_the_same_answers_and_goes_on(original, new_urls, tmp_path):
+    urls = new_urls()
     folder, found, (plain, odd, keyed) = original
     before = contents(folder)
     result = copy(folder, urls)
     assert "Datasets: 3. Models: 5." in result.stdout, result.stderr
     assert contents(folder) == before
     assert "not empty" in copy(folder, urls).stderr
-    with Server(tmp_path / "own", **urls) as server:
+    with Server(tmp_path / "own", workers=1, **urls) as server:
         again = answers(server)
         assert [path for path in found if again[path] != found[path]] == []
         assert server.post("/datasets", **keyed).json()["id"] == plain["id"]
@@ -119,13 +120,13 @@ def test_a_server_on_the_copy_gives_the_same_answers_and_goes_on(original, urls,
 
 
 @pytest.mark.parametrize("folder", STORES, ids=lambda folder: folder.name)
-def test_a_released_store_is_copied(folder, new_urls, tmp_path):
-    urls = new_urls()
+def test_a_released_store_is_copied_to_a_shared_folder(folder, new_urls, tmp_path):
+    urls = new_urls() | {"array_url": str(tmp_path / "shared")}
     source = shutil.copytree(folder, tmp_path / "source")
     before = contents(source)
     copy_to_postgres(source, **urls)
     assert contents(source) == before
-    with Server(tmp_path / "own", **urls) as server:
+    with Server(tmp_path / "own", workers=1, **urls) as server:
         for path, answer in json.loads((folder / "answers.json").read_text()).items():
             assert_within(answer, expect(200, server.get(path)))
         for dataset in server.get("/datasets").json()["items"]:
@@ -144,7 +145,7 @@ def test_queued_and_running_fits_finish_on_the_copy(new_urls, tmp_path):
         for process in server.process, *workers:
             process.kill()
     copy_to_postgres(tmp_path / "source", **urls)
-    with Server(tmp_path / "own", **urls) as server:
+    with Server(tmp_path / "own", workers=1, **urls) as server:
         for model in models:
             assert server.query(model, "", wait=120)["status"] == "succeeded"
             assert server.weights(model) == pytest.approx(closed_form(PROBLEM))

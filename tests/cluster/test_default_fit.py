@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -103,9 +104,9 @@ def daily_log(server):
 def test_the_workers_read_the_rows_and_the_model_is_the_same(
     server, spreading, dask, upload, further_passes
 ):
-    alone = server.fit(upload(server), gamma=0.9)
     counts = count_passes(dask)
-    spread = spreading.fit(upload(spreading), gamma=0.9)
+    with ThreadPoolExecutor() as pool:
+        alone, spread = pool.map(lambda at: at.fit(upload(at), gamma=0.9), [server, spreading])
     calls = counts()
     for name in "moments", "returns", "samples", *further_passes:
         assert calls[name] >= (2 if "trace" in further_passes else N_BATCHES), name
