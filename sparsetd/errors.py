@@ -1,15 +1,60 @@
 """The ways a call can fail, and the notes that accompany a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Self
 
 _MAX_ECHO_LENGTH = 60
 """A message repeats at most this many characters of a name or value that the user sent."""
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One answer to a question."""
+
+    value: str
+    """What to give the option, as it stands."""
+    label: str
+    """What to show a person."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a form can ask in order to get past an error."""
+
+    field: str
+    """The table option or fit option that takes the answer."""
+    prompt: str
+    """The question, in plain words."""
+    choices: list[Choice]
+    """The likeliest first."""
+    is_open: bool = False
+    """Whether other values may be typed."""
+
+
 class InputError(ValueError):
-    """Data or options that cannot be used. The message names the field and the remedy."""
+    """Data or options that cannot be used. The message names the field and the remedy.
+
+    For a form, `cause` may say what is wrong without the syntax of options, and `questions` may
+    ask for the options that would put it right.
+    """
+
+    def __init__(
+        self, message: str, *, cause: str | None = None, questions: Sequence[Question] = ()
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.questions = list(questions)
+
+    @classmethod
+    def of(cls, cause: str, remedy: str, *questions: Question) -> Self:
+        """The error whose message is a cause and then its remedy, both without a final stop.
+
+        A remedy that starts in lower case continues the sentence of the cause.
+        """
+        joint = ";" if remedy[0].islower() else "."
+        return cls(f"{cause}{joint} {remedy}.", cause=f"{cause}.", questions=questions)
 
 
 class MalformedError(InputError):

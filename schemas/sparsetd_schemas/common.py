@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from sparsetd.data.labels import MAX_LABEL_LENGTH
+from sparsetd.errors import Question
 
 MAX_WAIT_SECONDS = 3600
 
@@ -79,6 +80,12 @@ class Problem(Response):
     title: str = Field(description="The name of the HTTP status.")
     status: int = Field(description="The HTTP status.")
     detail: str = Field(description="The cause and the remedy.")
+    cause: str | None = Field(
+        None, description="What is wrong, without the remedy or the syntax of options, for a form."
+    )
+    questions: list[Question] | None = Field(
+        None, description="What a form can ask in order to get past the error."
+    )
     model_id: str | None = Field(None, description="The model whose fit failed.")
 
 

@@ -9,6 +9,8 @@ from sparsetd import Diagnostic
 from sparsetd.data import layout
 from sparsetd.data.diagnostics import diagnose_counts
 from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.overview import ReadingOverview
+from sparsetd.report.units import Units
 from sparsetd_schemas.common import Label, Masks, Numbers, Request, Response, Rows
 
 Name = Annotated[str, Field(max_length=500)]
@@ -99,3 +101,7 @@ class Dataset(DatasetSummary):
         description="What became of the uploaded rows. Null for arrays."
     )
     n_filled_periods: int | None = Field(description="The silent periods that a log was given.")
+    units: Units = Field(description="What a value counts, and how long a step lasts.")
+    reading: ReadingOverview | None = Field(
+        description="The options that shaped the steps, as they took effect. Null for arrays."
+    )

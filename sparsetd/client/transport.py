@@ -15,7 +15,7 @@ import orjson
 
 from sparsetd.client.errors import FailedFitError, RefusedError, ServiceError
 from sparsetd.data.labels import label
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import Choice, InputError, Question, quoted
 from sparsetd.readers.formats import JSON
 
 _TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
@@ -172,15 +172,21 @@ def _service_error(response: httpx.Response) -> ServiceError:
         problem = response.json()
         detail = str(problem["detail"])
         model_id = problem.get("model_id")
+        cause = problem.get("cause")
+        questions = [_question(each) for each in problem.get("questions", ())]
     except ValueError, KeyError, TypeError:
         return ServiceError(
             f"{response.url.host} answered {status}, and not as sparsetd does.", status
         )
     if model_id:
         return FailedFitError(detail, status, model_id)
-    if status in _BAD_INPUT_STATUSES:
-        return RefusedError(detail, status)
-    return ServiceError(detail, status)
+    error_type = RefusedError if status in _BAD_INPUT_STATUSES else ServiceError
+    return error_type(detail, status, cause=cause, questions=questions)
+
+
+def _question(fields: dict[str, Any]) -> Question:
+    choices = [Choice(choice["value"], choice["label"]) for choice in fields["choices"]]
+    return Question(fields["field"], fields["prompt"], choices, fields["is_open"])
 
 
 def _json_default(value: Any) -> Any:

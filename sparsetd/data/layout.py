@@ -126,6 +126,8 @@ class Reading(Record):
     """The shortest and the longest time between two steps of an evenly spaced log."""
     last_time: float | None = None
     """With a period, the latest time of any row."""
+    span: tuple[float, float] | None = None
+    """The earliest and the latest time of any row, on its own clock. Release 0.2.0 stored none."""
     n_filled: int = 0
     """The periods that had no row."""
     n_open_steps: int = 0

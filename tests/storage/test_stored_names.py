@@ -28,7 +28,7 @@ STORED_NAMES = {
     "layout.reading": (
         "kind options roles rows dated zoned decimal date_order units partial_period gaps "
         "last_time n_filled n_open_steps n_open_episodes lost_last_steps continuous_action spells "
-        "text_ids withdrawn grain blank_columns unmatched lacks_transitions"
+        "text_ids withdrawn grain blank_columns unmatched lacks_transitions span"
     ),
     "layout.reading.spells": "start end n_events n_follow_ups",
     "layout.reading.rows": "total used successor_only empty alone after_until incomplete repeated",

@@ -90,7 +90,9 @@ def complete_schema(app: FastAPI, requires_key: bool) -> None:
     def completed_schema() -> Schema:
         schema = generate_schema()
         components = schema["components"]["schemas"]
-        components[Problem.__name__] = Problem.model_json_schema()
+        problem = Problem.model_json_schema(ref_template=_REFERENCE_TEMPLATE)
+        components.update(problem.pop("$defs"))
+        components[Problem.__name__] = problem
         _describe_dataclasses(app, components)
         for operation in _operations(schema):
             _hoist_bodies(operation, components)
@@ -111,7 +113,7 @@ def _operations(schema: Schema) -> Iterator[Schema]:
 
 def _describe_dataclasses(app: FastAPI, components: dict[str, Schema]) -> None:
     answers = [getattr(route, "response_model", None) for route in iter_route_contexts(app.routes)]
-    for dataclass in dataclasses_within(answers):
+    for dataclass in dataclasses_within([*answers, Problem]):
         for name, description in field_descriptions(dataclass).items():
             components[dataclass.__name__]["properties"][name]["description"] = description
 

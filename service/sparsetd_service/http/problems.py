@@ -1,6 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -11,7 +11,7 @@ from starlette.routing import Match
 
 from sparsetd import InputError
 from sparsetd._utils.validation import describe_errors
-from sparsetd.errors import MalformedError, TooLargeError
+from sparsetd.errors import MalformedError, Question, TooLargeError
 from sparsetd_schemas.common import Problem
 from sparsetd_service.http.bodies import StalledBodyError, UnsupportedTypeError
 from sparsetd_service.pages.render import render_page
@@ -53,18 +53,31 @@ def problem_response(
     status: int,
     detail: str,
     *,
+    cause: str | None = None,
+    questions: Sequence[Question] = (),
     model_id: str | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """An error's response. `detail` may quote a user, so it is shortened and made valid UTF-8."""
-    detail = detail[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, model_id=model_id)
+    """An error's response."""
+    body = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=_sendable(detail),
+        cause=cause and _sendable(cause),
+        questions=list(questions) or None,
+        model_id=model_id,
+    )
     return Response(
         body.model_dump_json(exclude_none=True),
         status_code=status,
         headers={**_HEADERS_BY_STATUS.get(status, {}), **(headers or {})},
         media_type=_MEDIA_TYPE,
     )
+
+
+def _sendable(message: str) -> str:
+    """A message may quote a user, so it is shortened and made valid UTF-8."""
+    return message[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
 
 
 def add_error_handlers(app: FastAPI) -> None:
@@ -81,6 +94,10 @@ async def error_response(request: Request, error: Exception) -> Response:
         if request.url.path.startswith("/ui/"):
             values = {"title": HTTPStatus(status).phrase, "detail": str(error)}
             return render_page("error", values, status=status)
+        if isinstance(error, InputError):
+            return problem_response(
+                status, str(error), cause=error.cause, questions=error.questions
+            )
         return problem_response(status, str(error))
     if isinstance(error, RequestValidationError):
         return problem_response(422, describe_errors(error.errors()))

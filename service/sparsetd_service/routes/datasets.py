@@ -7,7 +7,9 @@ from starlette.concurrency import run_in_threadpool
 
 from sparsetd.data.labels import typed_labels
 from sparsetd.readers.formats import ARROW, CSV, NPZ, PARQUET
+from sparsetd.readers.tables.overview import ReadingOverview
 from sparsetd.readers.tables.preview import Preview
+from sparsetd.report.units import Units
 from sparsetd_schemas.common import Page, PageQuery
 from sparsetd_schemas.datasets import Dataset, DatasetSummary, JsonUpload, UploadQuery
 from sparsetd_service.context import Context, Service
@@ -87,6 +89,8 @@ def describe_dataset(record: DatasetRecord) -> Dataset:
         "roles": reading.roles if reading else None,
         "rows": reading.rows if reading else None,
         "n_filled_periods": reading.n_filled if reading else None,
+        "units": Units.of(reading),
+        "reading": ReadingOverview.of(reading) if reading else None,
     }
     return Dataset.model_validate(vars(record) | layout_fields)
 

@@ -22,6 +22,7 @@ from sparsetd.readers.tables.logs import log_transitions, require_log_roles
 from sparsetd.readers.tables.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import order_steps
+from sparsetd.readers.tables.overview import time_span
 from sparsetd.readers.tables.role_assignment import assign_roles
 from sparsetd.readers.tables.role_columns import Actions, read_actions
 from sparsetd.readers.tables.roles import Header, Roles
@@ -147,6 +148,7 @@ def _read_source(
         is_zoned=log.zoned_times is not None,
         continuous_action=actions.is_continuous,
         unmatched=unmatched,
+        span=time_span(log, previous if earlier and earlier.batches else None),
     )
     layout = Layout(
         feature_names=dataset_layout.feature_names if earlier else roles.feature_names,
@@ -238,6 +240,7 @@ def _dataset_reading(
     is_zoned: bool,
     continuous_action: bool,
     unmatched: list[Role],
+    span: tuple[float, float] | None,
 ) -> Reading:
     """The record of how the whole dataset was read, now that it has this table too."""
     previous = earlier.layout.reading if earlier else None
@@ -263,6 +266,7 @@ def _dataset_reading(
         partial_period=timing.partial_period,
         gaps=timing.gaps,
         last_time=timing.last_time,
+        span=span,
         n_filled=counts.n_filled,
         n_open_steps=counts.n_open_steps,
         n_open_episodes=counts.n_open_episodes,
