@@ -1,5 +1,7 @@
 """The routes of the home page, the lists, a dataset's page and the API's reference."""
 
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -7,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sparsetd_service.context import Service
 from sparsetd_service.pages.render import render_page
 from sparsetd_service.routes.datasets import describe_dataset
+from sparsetd_storage.errors import NotFoundError
 
 router = APIRouter(include_in_schema=False)
 Cursor = Annotated[int | None, Query(ge=0, lt=2**63)]
@@ -34,10 +37,23 @@ def models_page(service: Service, cursor: Cursor = None) -> Response:
 
 
 @router.get("/ui/datasets/{dataset_id}")
-def dataset_page(dataset_id: str, service: Service, cursor: Cursor = None) -> Response:
+def dataset_page(
+    dataset_id: str,
+    service: Service,
+    cursor: Cursor = None,
+    earlier_id: Annotated[str | None, Query(alias="from")] = None,
+) -> Response:
+    """A dataset, whose form for a fit starts from the settings of the model `earlier_id`."""
     dataset = describe_dataset(service.store.datasets.get(dataset_id))
-    models = service.store.models.page(_ROWS_PER_PAGE, cursor, dataset_id)
-    return render_page("dataset", {"dataset": dataset, "models": models})
+    values = {
+        "dataset": dataset,
+        "units": asdict(dataset.units),
+        "models": service.store.models.page(_ROWS_PER_PAGE, cursor, dataset_id),
+    }
+    if earlier_id:
+        with suppress(NotFoundError):
+            values["earlier"] = service.store.models.get(earlier_id).settings
+    return render_page("dataset", values)
 
 
 @router.get("/docs")

@@ -88,6 +88,7 @@ async def delete_model(model_id: str, service: Service) -> None:
     service.functions.forget(model_id)
     service.fits.abandon(model_id)
     await run_in_threadpool(service.stop_unwanted_work)
+    await run_in_threadpool(service.store.database.reclaim_space)
 
 
 def _refuse_name(id_or_name: str, service: Context) -> None:

@@ -103,7 +103,6 @@ class Models:
             deleted = connection.execute(delete(models).where(models.c.id == model_id))
             if not deleted.rowcount:
                 raise NotFoundError("model", model_id)
-        self._database.reclaim_space()
 
     def statuses(self, model_ids: Sequence[str]) -> dict[str, str]:
         """The status of each of these models that still exists, by id."""

@@ -130,6 +130,7 @@ function releaseReservedNames(query, columnOfRole) {
   for (const role of ["action", "propensity"]) if (!query.has(role)) query.set(role, "none");
   for (const select of findAll("#columns [data-reserved]")) {
     const reservedRole = select.dataset.reserved;
+    if (reservedRole === "time" && !query.has("time")) query.set("time", "none");
     if (!MEASUREMENT_ROLES.includes(select.value) || columnOfRole[reservedRole]) continue;
     if (!OPTIONAL_ROLES.includes(reservedRole)) {
       throw new Error(`A column named ${columnName(select)} cannot be a measurement. Rename it in the file, or leave it out.`);
