@@ -1,6 +1,6 @@
 """The ways a call can fail, and the notes that accompany a result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -14,7 +14,7 @@ class Choice:
     """One answer to a question."""
 
     value: str
-    """What to give the option, as it stands."""
+    """What to give the option, as it stands. For a fit option, a number or `null` is JSON."""
     label: str
     """What to show a person."""
 
@@ -31,6 +31,11 @@ class Question:
     """The likeliest first."""
     is_open: bool = False
     """Whether other values may be typed."""
+
+    @classmethod
+    def of(cls, field: str, prompt: str, labels: Mapping[str, str], is_open: bool = False) -> Self:
+        """The question whose choices have these `labels`, by their values."""
+        return cls(field, prompt, [Choice(*each) for each in labels.items()], is_open)
 
 
 class InputError(ValueError):

@@ -30,7 +30,15 @@ class Options(BaseModel):
         try:
             return cls.model_validate(python_values)
         except ValidationError as error:
-            raise InputError(describe_errors(error.errors())) from None
+            raise input_error(error.errors()) from None
+
+
+def input_error(errors: Sequence[Mapping[str, Any]]) -> InputError:
+    """Pydantic's errors as one. It keeps the cause and questions of the first, if that has any."""
+    first = errors[0].get("ctx", {}).get("error") if errors else None
+    if isinstance(first, InputError):
+        return InputError(describe_errors(errors), cause=first.cause, questions=first.questions)
+    return InputError(describe_errors(errors))
 
 
 def describe_errors(errors: Iterable[Mapping[str, Any]]) -> str:

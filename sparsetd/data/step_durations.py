@@ -2,7 +2,7 @@
 
 import math
 
-from sparsetd.data.scalars import casefolded, number
+from sparsetd.data.scalars import name_words, number
 
 _DAY = 86_400.0
 _YEAR = 365.25 * _DAY
@@ -41,9 +41,9 @@ def step_duration(
 
 
 def unit_named(text: str) -> str | None:
-    """The unit of time that a word such as `Months` names."""
-    word = casefolded(text).removesuffix("s")
-    return word if word in SECONDS_IN else None
+    """The unit of time that a name such as `Months` or `visit_day` holds, if it holds just one."""
+    units = {word.removesuffix("s") for word in name_words(text)} & SECONDS_IN.keys()
+    return units.pop() if len(units) == 1 else None
 
 
 def _calendar_duration(shortest: float, longest: float) -> tuple[float, str]:

@@ -15,6 +15,7 @@ from sparsetd.data.layout import Layout
 from sparsetd.data.transitions import TdRows, Transitions, sample_rows
 from sparsetd.errors import InputError
 from sparsetd.estimation.unpenalized import unpenalized_features
+from sparsetd.options import questions
 from sparsetd.options.fit import FitOptions
 from sparsetd.solvers.lstd import LstdSolution, solve_lstd
 from sparsetd.statistics.moments import Moments
@@ -187,7 +188,9 @@ def require_termination(gamma: float, n_terminated: int) -> None:
     if gamma == 1 and not n_terminated:
         raise InputError(
             "gamma is 1 but no row is terminated, so the values are not defined; "
-            "mark the rows that end an episode in terminated, or use a gamma below 1."
+            "mark the rows that end an episode in terminated, or use a gamma below 1.",
+            cause="No episode ends in this data, so without a discount the values have no limit.",
+            questions=[questions.GAMMA],
         )
 
 

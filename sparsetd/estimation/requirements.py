@@ -5,6 +5,7 @@ import importlib.util
 from sparsetd.data.labels import label, positions_among, typed_labels
 from sparsetd.data.layout import Layout
 from sparsetd.errors import InputError, listing, quoted
+from sparsetd.options import questions
 from sparsetd.options.fit import FitOptions
 from sparsetd.options.policy import PolicyOptions
 
@@ -19,7 +20,11 @@ def require_actions(options: FitOptions, layout: Layout) -> None:
             if layout.reading and layout.reading.continuous_action
             else "upload it with actions, or name a table's column in action"
         )
-        raise InputError(f"policy needs to know what was done, and the dataset does not: {cause}.")
+        raise InputError(
+            f"policy needs to know what was done, and the dataset does not: {cause}.",
+            cause="A policy needs a column that says, with a few labels, what was done.",
+            questions=[questions.NO_POLICY],
+        )
     for policy in options.given_policies:
         _require_logged_action(policy, layout)
         _require_state_columns(policy, layout)

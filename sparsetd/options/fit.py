@@ -13,6 +13,8 @@ from pydantic import (
 
 from sparsetd._utils.validation import Options
 from sparsetd.bases.options import BasisOptions
+from sparsetd.errors import InputError
+from sparsetd.options import questions
 from sparsetd.options.policy import PolicyOptions
 
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -182,11 +184,17 @@ class FitOptions(Options):
     @model_validator(mode="after")
     def _check_horizon_and_trace(self) -> Self:
         if self.horizon is None and "gamma" not in self.model_fields_set:
-            raise ValueError("gamma: this field is required, unless a horizon is given")
+            raise InputError(
+                "gamma: this field is required, unless a horizon is given",
+                cause="The fit needs to know how far ahead to look.",
+                questions=[questions.GAMMA],
+            )
         if (self.horizon or self.trace) and (self.policy or self.iterates_values):
-            raise ValueError(
+            raise InputError(
                 "horizon and trace are for the state values of the logged policy; leave out "
-                "policy, and use elastic_net_td, lasso_td or lstd"
+                "policy, and use elastic_net_td, lasso_td or lstd",
+                cause="A policy is valued with a discount, and not over a set number of steps.",
+                questions=[] if self.iterates_values else [questions.NO_POLICY],
             )
         if (self.horizon or self.trace) and self.lambda_ == "theory":
             raise ValueError(

@@ -19,6 +19,7 @@ Format = Literal[
 
 COMPRESSED: tuple[Format, ...] = ("zip", "gzip", "bz2", "xz", "zstd")
 TABLES: tuple[Format, ...] = ("csv", "parquet", "arrow", "xlsx")
+TABLE_FORMATS = "A table can be a CSV file, an Excel workbook (.xlsx), or a Parquet or Arrow file."
 
 PIECEWISE_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 """Of other methods, `zipfile` expands all that it has read at once, however large that is."""
@@ -133,9 +134,9 @@ def reporting_unpacking(file_format: Format) -> Iterator[None]:
     except _DAMAGE_ERRORS as error:
         if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise  # The disk's fault, not the file's.
-        raise MalformedError(
-            f"The file cannot be unpacked as {file_format}: {str(error)[:200]}. Check that it is "
-            "whole; with curl, send it by --data-binary, not -d."
+        raise MalformedError.of(
+            f"The file cannot be unpacked as {file_format}: {str(error)[:200]}",
+            "Check that it is whole; with curl, send it by --data-binary, not -d",
         ) from None
 
 
@@ -154,5 +155,6 @@ def _zip_format(path: Path, head: bytes) -> Format:
 def _unread_error(description: str) -> InputError:
     return InputError(
         f"The file is {description}, which is not read. Give a table as CSV, Parquet, Arrow or "
-        ".xlsx, or arrays as npz or JSON."
+        ".xlsx, or arrays as npz or JSON.",
+        cause=f"The file seems to be {description}. {TABLE_FORMATS}",
     )

@@ -94,7 +94,9 @@ def test_a_preview_suggests_roles_and_stores_nothing(server):
     body = "Export\n\nPatient ID;Day;x;Reward;done\na;1;0,5;1;0\na;2;0,5;2;1\n"
     columns = expect(200, server.post("/datasets/preview", content=body, headers=csv))["columns"]
     assert [column["role"] for column in columns] == ["episode", "time", "feature", "reward", None]
-    assert columns[2] == {"name": "x", "examples": ["0,5"], "role": "feature", "reserved": False}
+    assert columns[2]["examples"] == ["0,5"]
+    assert [column["reserved"] for column in columns] == [False, False, False, True, True]
+    assert columns[1]["units"] == {"step_length": 1, "time_unit": "day"}
     assert "not a table" in detail(422, server.post("/datasets/preview", json=ONE))
     assert server.files() == before
 

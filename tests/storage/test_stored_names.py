@@ -27,8 +27,8 @@ STORED_NAMES = {
     "layout.columns": "name kind categories n_missing gives_away left_out as_written",
     "layout.reading": (
         "kind options roles rows dated zoned decimal date_order units partial_period gaps "
-        "last_time n_filled n_open_steps n_open_episodes lost_last_steps continuous_action spells "
-        "text_ids withdrawn grain blank_columns unmatched lacks_transitions span"
+        "last_time span n_filled n_open_steps n_open_episodes lost_last_steps continuous_action "
+        "spells text_ids withdrawn grain blank_columns unmatched lacks_transitions"
     ),
     "layout.reading.spells": "start end n_events n_follow_ups",
     "layout.reading.rows": "total used successor_only empty alone after_until incomplete repeated",

@@ -18,7 +18,7 @@ from sparsetd.estimation.preparation import prepare
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.fit import fit_problem
 from sparsetd.readers.arrays import read_arrays
-from sparsetd.readers.formats import CSV, NPZ, Format
+from sparsetd.readers.formats import CSV, NPZ, TABLE_FORMATS, Format
 from sparsetd.readers.tables.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.preview import Preview, preview
@@ -125,7 +125,7 @@ def preview_upload(
     body: Path, file_format: Format, query: UploadQuery, progress: Progress
 ) -> Preview:
     """A table's columns, with examples and a likely role for each."""
-    return preview(open_file(body, file_format, query))
+    return preview(open_file(body, file_format, query), query.dates)
 
 
 def run_fit(
@@ -169,7 +169,8 @@ def _refuse_table_options(options: dict[str, Any], file_format: Format) -> None:
         if option != "categorical":
             raise InputError(
                 f"{option} says how to read a table, but the body is taken for {file_format}; "
-                f"leave it out, or send a table with its type, as in 'Content-Type: {CSV}'."
+                f"leave it out, or send a table with its type, as in 'Content-Type: {CSV}'.",
+                cause=f"The file holds {file_format} data, not a table. {TABLE_FORMATS}",
             )
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from sparsetd import InputError
-from sparsetd._utils.validation import describe_errors
+from sparsetd._utils.validation import input_error
 from sparsetd.errors import MalformedError, listing
 
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b'[]{}"'))
@@ -44,7 +44,7 @@ def validate_fields[Schema: BaseModel](fields: dict[str, Any], schema: type[Sche
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
-        raise InputError(describe_errors(error.errors(include_input=False))) from None
+        raise input_error(error.errors(include_input=False)) from None
 
 
 @functools.cache

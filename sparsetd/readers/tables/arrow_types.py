@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from sparsetd.data.durations import durations_as_days
 from sparsetd.data.labels import UUID_BYTES, is_uuid
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(UUID_BYTES))
 _UUID_HYPHENS = (8, 12, 16, 20)
@@ -58,9 +59,10 @@ def _supported_type(name: str, arrow_type: pa.DataType) -> pa.DataType:
         return pa.float64()
     is_extension = isinstance(arrow_type, pa.BaseExtensionType)
     if types.is_nested(arrow_type) or is_extension or types.is_interval(arrow_type):
-        raise InputError(
-            f"Column {quoted(name)} holds {quoted(arrow_type)}; give each value a column of its "
-            "own, or list it under ignore."
+        raise InputError.of(
+            f"Column {quoted(name)} holds {quoted(arrow_type)}",
+            "give each value a column of its own, or list it under ignore",
+            questions.leave_out(name),
         )
     is_primitive = types.is_primitive(arrow_type) and not types.is_null(arrow_type)
     return arrow_type if is_primitive or arrow_type == pa.string() else pa.large_string()

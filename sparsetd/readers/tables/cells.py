@@ -22,7 +22,8 @@ from sparsetd.data.scalars import (
     number,
     unit_sign,
 )
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import InputError, Question, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.arrow_types import plain_values
 
 N_PROBED_CELLS = 64
@@ -60,18 +61,24 @@ class Cells:
     def is_temporal(self) -> bool:
         return bool(pa.types.is_temporal(self.values.type))
 
-    def error(self, index: Any, problem: str) -> InputError:
-        """An error that quotes the cell at `index` and then states its `problem`."""
+    def error(self, index: Any, problem: str, *asked: Question) -> InputError:
+        """An error that quotes the cell at `index` and then states its `problem`.
+
+        If questions are `asked`, the first sentence of `problem` is the cause, and the rest is the
+        remedy that they stand for.
+        """
         value = self.values[int(index)].as_py()
         contents = "blank" if value is None or not str(value).strip() else quoted(value)
-        return InputError(
-            f"Row {self.row_numbers[index]}, column {quoted(self.name)} is {contents}; {problem}."
-        )
+        cell = f"Row {self.row_numbers[index]}, column {quoted(self.name)} is {contents}"
+        if not asked:
+            return InputError(f"{cell}; {problem}.")
+        cause, _, remedy = problem.partition(". ")
+        return InputError.of(f"{cell}; {cause}", remedy, *asked)
 
-    def require(self, is_valid: Mask, problem: str) -> None:
+    def require(self, is_valid: Mask, problem: str, *asked: Question) -> None:
         """Raise the `error` of the first cell that is not valid."""
         if not is_valid.all():
-            raise self.error(is_valid.argmin(), problem)
+            raise self.error(is_valid.argmin(), problem, *asked)
 
     def unique(self) -> tuple[pa.Array, Indices]:
         """The distinct values, null among them, and the index of each cell's value among these."""
@@ -85,13 +92,13 @@ class Cells:
             return to_numpy(pc.fill_null(pc.equal(pc.binary_length(trimmed), 0), True))
         return to_numpy(pc.is_null(self.values, nan_is_null=True))
 
-    def as_flags(self, remedy: str) -> Floats:
+    def as_flags(self, remedy: str, *asked: Question) -> Floats:
         """1 for true, 0 for false, and NaN for a blank. `remedy` ends the error for other cells."""
         distinct, inverse = self.unique()
         words = [casefolded(label(value)) for value in distinct.to_pylist()]
         word_flags = [np.nan if word in BLANKS else FLAGS.get(word, _NOT_A_FLAG) for word in words]
         flags = np.array(word_flags, float)[inverse]
-        self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}")
+        self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}", *asked)
         return np.asarray(flags)
 
     def has_durations(self) -> bool:
@@ -120,6 +127,7 @@ class Cells:
             self.require(
                 to_numpy(pc.fill_null(pc.utf8_length(self.values), 0)) <= MAX_LABEL_LENGTH,
                 f"a label has at most {MAX_LABEL_LENGTH} characters. List free text under ignore",
+                questions.leave_out(self.name),
             )
 
 
@@ -144,11 +152,11 @@ class NumberParser:
         # Where semicolons or decimal commas are in use, a point may well mark thousands.
         self._ambiguous_marks = ",." if separator == ";" or dataset_decimal == "comma" else ","
 
-    def read(self, cells: Cells, remedy: str) -> Floats:
+    def read(self, cells: Cells, remedy: str, *asked: Question) -> Floats:
         """The cells as numbers, NaN for a blank. The caller checks for those that are too large."""
         problem = f"that is not a number. {remedy}"
         if cells.is_temporal:
-            raise cells.error(cells.is_blank().argmin(), problem)
+            raise cells.error(cells.is_blank().argmin(), problem, *asked)
         if not cells.is_text:
             return to_numpy(cells.values.cast(pa.float64(), safe=False))
         plain_numbers = self._cast_text(cells.values)
@@ -160,7 +168,7 @@ class NumberParser:
             return _read_durations(cells, texts, inverse)
         self.decimal = self.decimal or self._infer_decimal(cells, texts)
         numbers = [number(text, self.decimal or "point") for text in texts]
-        cells.require(np.array([value is not None for value in numbers])[inverse], problem)
+        cells.require(np.array([value is not None for value in numbers])[inverse], problem, *asked)
         self._require_one_unit(cells, list(map(unit_sign, texts)), inverse)
         return np.asarray(np.array(numbers, float)[inverse])
 
@@ -184,6 +192,7 @@ class NumberParser:
                     pc.index(cells.values, text).as_py(),
                     "its mark may be for thousands or for decimals. Say which mark is the "
                     "decimal one with decimal=point or decimal=comma",
+                    questions.DECIMAL,
                 )
         return None
 

@@ -7,6 +7,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Mask
 from sparsetd.data.layout import Grain
 from sparsetd.errors import InputError
+from sparsetd.readers.tables import time_questions
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.periods import Period
 from sparsetd.readers.tables.steps import Log, Steps
@@ -93,10 +94,8 @@ def _require_stated(
     log: Log, period: Period, is_unstated: Mask, last_time: float, kind: UntilKind
 ) -> None:
     """Refuse cut-off episodes that have no `until` and stop before the log's last period."""
-    origins = period.origins(log.steps)
     last_steps = log.steps[log.steps.is_last]
-    last_period_of_log = period.index(np.full(len(origins), last_time), origins)
-    stops_early = period.index(last_steps.time, origins) < last_period_of_log
+    stops_early = time_questions.stops_early(log, period, last_time)
     unexplained = np.flatnonzero(stops_early & is_unstated & ~log.terminated)
     if not len(unexplained):
         return
@@ -107,12 +106,17 @@ def _require_stated(
         f"{len(unexplained):,} cut-off episodes stop before the log does, at "
         f"{describe_time(last_time, log.dated)}; {log.describe_episode(episode)} stops at "
         f"{describe_time(last_steps.time[episode], log.dated)}, in {place}. The values depend on "
-        "whether they were still watched after that."
+        "whether they were still watched after that"
     )
+    asked = time_questions.until(log, period, last_time)
     if kind == "column":
-        raise InputError(f"{finding} Their until is blank; fill in the end of their observation.")
-    raise InputError(
-        f"{finding} Use until=end if all were watched to the end of the log, as customers who stop "
-        "buying are; until=TIME or until=COLUMN for another end of observation; or until=last_row "
-        "if each record stops at its own last row."
+        raise InputError.of(
+            finding, "Their until is blank; fill in the end of their observation", asked
+        )
+    raise InputError.of(
+        finding,
+        "Use until=end if all were watched to the end of the log, as customers who stop buying "
+        "are; until=TIME or until=COLUMN for another end of observation; or until=last_row if "
+        "each record stops at its own last row",
+        asked,
     )

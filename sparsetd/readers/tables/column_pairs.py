@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.roles import Header
 
 _PHI_NEXT = re.compile(r"phi_next_(.+)", re.I)
@@ -56,9 +57,10 @@ def find_pairs(
             continue
         elif partner is None:
             if is_phi or _STATE_WORD.search(name):
-                raise InputError(
-                    f"Column {quoted(name)} has no {quoted(partner_names[0])} to go with. Rename "
-                    "the column that it follows, or list it under ignore."
+                raise InputError.of(
+                    f"Column {quoted(name)} has no {quoted(partner_names[0])} to go with",
+                    "Rename the column that it follows, or list it under ignore",
+                    questions.leave_out(name),
                 )
         elif partner == action:
             next_action = j

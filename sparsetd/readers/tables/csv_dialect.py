@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 
 _SPACES = " "
 _WIDE_SPACES = "  "
@@ -117,9 +118,11 @@ def find_dialect(
     if dialect is None:
         place = f" in row {header_row}" if header_row else ""
         choices = quoted(separator) if separator else "commas, semicolons, tabs or spaces"
-        raise InputError(
-            f"The file has no header with two or more columns{place}. It needs one row of names, "
-            f"separated by {choices}."
+        raise InputError.of(
+            f"The file has no header with two or more columns{place}",
+            f"It needs one row of names, separated by {choices}",
+            questions.SEPARATOR,
+            questions.HEADER_ROW,
         )
     return dialect
 
@@ -168,7 +171,9 @@ def _separators(option: str | None) -> tuple[str, ...]:
     if len(option) != 1 or not option.isascii() or option in '"\r\n\0':
         raise InputError(
             f"separator is {quoted(option)}; give one ASCII character other than a quote, or "
-            "comma, semicolon, tab or space."
+            "comma, semicolon, tab or space.",
+            cause=f"{quoted(option)} cannot separate columns.",
+            questions=[questions.SEPARATOR],
         )
     return (option,)
 

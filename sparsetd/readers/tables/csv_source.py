@@ -4,6 +4,7 @@ Rows are numbered from 1, as in a spreadsheet.
 """
 
 import codecs
+import contextlib
 import csv
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -17,6 +18,7 @@ import pyarrow.csv as arrow_csv
 from sparsetd._utils.arrays import Indices
 from sparsetd.data.scalars import decimal_mark
 from sparsetd.errors import InputError, MalformedError
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.csv_dialect import Dialect, find_dialect, split_rows
 from sparsetd.readers.tables.csv_quotes import require_closed_quotes
 from sparsetd.readers.tables.options import TableOptions
@@ -52,10 +54,10 @@ def open_csv(path: Path, options: TableOptions, role_names: Collection[str]) -> 
             else:
                 yield from _parse_with_arrow(path, encoding, dialect, positions, _block_size(head))
         except UnicodeError:
-            raise _encoding_error(encoding) from None
+            raise _encoding_error(path, encoding) from None
         except (pa.ArrowInvalid, csv.Error) as error:
             if "UTF8" in str(error):
-                raise _encoding_error(encoding) from None
+                raise _encoding_error(path, encoding) from None
             raise MalformedError(
                 f"The file cannot be read as CSV: {str(error)[:200]}. Look for a quote that is "
                 "not closed."
@@ -70,8 +72,10 @@ def _codec_name(encoding: str) -> str:
         "".encode(encoding)  # Refuses the codecs that are not for text, such as base64.
         name = codecs.lookup(encoding).name
     except LookupError, ValueError:
-        raise InputError(
-            f"{encoding[:40]!r} is not an encoding; use a name such as utf-8, utf-16 or cp932."
+        raise InputError.of(
+            f"{encoding[:40]!r} is not an encoding",
+            "use a name such as utf-8, utf-16 or cp932",
+            questions.encoding(questions.ENCODINGS),
         ) from None
     # Windows writes supersets of these under their names.
     return {"shift_jis": "cp932", "utf-8-sig": "utf-8", "ascii": "utf-8"}.get(name, name)
@@ -90,14 +94,19 @@ def _read_head(path: Path, encoding: str, header_row: int | None) -> list[str]:
                     break
             head = _first_lines(file)
     except UnicodeError:
-        raise _encoding_error(encoding) from None
+        raise _encoding_error(path, encoding) from None
     if head and "\0" in head[0]:  # UTF-16 that happens to be valid UTF-8.
-        raise _encoding_error(encoding)
+        raise _encoding_error(path, encoding)
     if len(head) < 2 and header_row:
-        raise InputError(f"header_row is {header_row}, but the file has no rows below that.")
-    if len(head) < 2:
         raise InputError(
-            "The file has no rows of data. With curl, send it by --data-binary; -d joins its lines."
+            f"header_row is {header_row}, but the file has no rows below that.",
+            cause=f"The file has no rows below row {header_row}.",
+            questions=[questions.HEADER_ROW],
+        )
+    if len(head) < 2:
+        raise InputError.of(
+            "The file has no rows of data",
+            "With curl, send it by --data-binary; -d joins its lines",
         )
     return head
 
@@ -239,11 +248,26 @@ def _parse_with_python(
         yield Chunk({j: columns[j] for j in positions}, row_numbers)
 
 
-def _encoding_error(encoding: str) -> MalformedError:
-    return MalformedError(
-        f"The file is not text in {encoding.upper()}. Save it as UTF-8, or declare its charset, as "
-        "in 'Content-Type: text/csv; charset=cp932' or encoding=cp932 (or cp1252, or utf-16)."
+def _encoding_error(path: Path, encoding: str) -> MalformedError:
+    return MalformedError.of(
+        f"The file is not text in {encoding.upper()}",
+        "Save it as UTF-8, or declare its charset, as in 'Content-Type: text/csv; "
+        "charset=cp932' or encoding=cp932 (or cp1252, or utf-16)",
+        questions.encoding(_possible_encodings(path, encoding)),
     )
+
+
+def _possible_encodings(path: Path, refused: str) -> list[str]:
+    """The usual encodings, other than the `refused` one, in which the file starts as a table."""
+    with path.open("rb") as file:
+        head = file.read(_MIN_BLOCK_BYTES)
+    possible = []
+    for codec in questions.ENCODINGS:
+        with contextlib.suppress(UnicodeError):
+            text = codecs.getincrementaldecoder(codec)().decode(head)
+            if codec != refused and "\0" not in text and ("\n" in text or "\r" in text):
+                possible.append(codec)
+    return possible
 
 
 def _width_error(row_number: int, n_cells: int, width: int) -> InputError:

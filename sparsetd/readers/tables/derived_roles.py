@@ -14,6 +14,7 @@ from sparsetd._utils.arrays import Floats
 from sparsetd.data.labels import label
 from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, listing, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, NumberParser
 from sparsetd.readers.tables.role_columns import read_episodes
 from sparsetd.readers.tables.roles import Roles
@@ -45,7 +46,11 @@ def assign_reward_formula(roles: Roles, text: str) -> bool:
     columns = [header.position("reward", each) for each in factors if each not in constants]
     roles.reward_scale = float(np.prod([number(each) for each in constants]))
     if not (columns and np.isfinite(roles.reward_scale)):
-        raise InputError(f"reward is {quoted(text)}; a product needs columns, as in units*price.")
+        raise InputError(
+            f"reward is {quoted(text)}; a product needs columns, as in units*price.",
+            cause=f"{quoted(text)} is no product of columns.",
+            questions=[questions.column_for("reward", roles.header.names)],
+        )
     roles.derive("reward", text, columns)
     return True
 

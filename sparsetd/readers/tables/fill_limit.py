@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.errors import TooLargeError
+from sparsetd.readers.tables import questions
 
 MAX_PERIODS = 50_000_000
 """Reading so many takes several gigabytes."""
@@ -42,8 +43,9 @@ class FillLimit:
             return n_periods.astype(int)
         rows = "1 row" if self.n_rows == 1 else f"{self.n_rows:,} rows"
         remedy = "start a dataset with" if self.is_period_fixed else "use"
-        raise TooLargeError(
+        raise TooLargeError.of(
             f"With its silent periods filled in, the log gives {n_new:,.10g} steps, and the limit "
-            f"for {rows} is {self.max_new_periods:,}. Check the times and any until or stop, or "
-            f"{remedy} a longer period."
+            f"for {rows} is {self.max_new_periods:,}",
+            f"Check the times and any until or stop, or {remedy} a longer period",
+            *([] if self.is_period_fixed else [questions.period({})]),
         )

@@ -13,6 +13,7 @@ from sparsetd._utils.arrays import Floats
 from sparsetd.data.layout import Column
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import NumberParser
 from sparsetd.readers.tables.dates import compact_dates
 from sparsetd.readers.tables.scan import Scan
@@ -91,10 +92,12 @@ def require_no_hidden_time(
             is_irregular = goes_back if is_out_of_order else gaps != np.median(gaps)
             i = gap_starts[is_irregular.argmax()]
             problem = "out of order" if is_out_of_order else "unevenly spaced"
-            raise InputError(
+            raise InputError.of(
                 f"Column {quoted(name)} looks like the time, and by it rows {steps.row_number[i]} "
-                f"and {steps.row_number[i + 1]} are {problem}. Use time={name[:60]}, or time=none "
-                "to take each row as one step, in the order of the file."
+                f"and {steps.row_number[i + 1]} are {problem}",
+                f"Use time={name[:60]}, or time=none to take each row as one step, in the order "
+                "of the file",
+                questions.column_for("time", [name]),
             )
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Mask
 from sparsetd.data.scalars import casefolded
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import InputError, Question, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.periods import Period
@@ -55,10 +56,13 @@ def require_equal_lengths(scan: Scan, roles: Roles, options: TableOptions) -> No
 
 def _undeclared_error(roles: Roles, start: int, stop: int) -> InputError:
     start_name, stop_name = (roles.header.names[j][:60] for j in (start, stop))
-    return InputError(
+    return InputError.of(
         f"Columns {quoted(start_name)} and {quoted(stop_name)} look like the two ends of each "
-        f"row's interval. Use time={start_name} with stop={stop_name}. If a row is one step, use "
-        "period=row; if it is a moment, remove or rename the other column."
+        "row's interval",
+        f"Use time={start_name} with stop={stop_name}. If a row is one step, use period=row; "
+        "if it is a moment, remove or rename the other column",
+        questions.column_for("time", [roles.header.names[start]]),
+        questions.column_for("stop", [roles.header.names[stop]]),
     )
 
 
@@ -67,7 +71,9 @@ def with_interval_ends(log: Log, scan: Scan, options: TableOptions, period: Peri
     steps = log.steps
     stops = read_time_column(scan.cells["stop"], scan, options, log, period)[steps.state_index]
     remedy = "Fill it in, or leave such rows out with drop_incomplete=true"
-    _require_rows(log, scan, ~np.isnan(stops), f"every row needs a stop. {remedy}")
+    _require_rows(
+        log, scan, ~np.isnan(stops), f"every row needs a stop. {remedy}", questions.DROP_INCOMPLETE
+    )
     _require_rows(log, scan, stops > steps.time, "a row needs a stop that is later than its time")
     misses = np.abs(np.roll(steps.time, -1) - stops) > JOIN_TOLERANCE * period.duration
     if (breaks := np.flatnonzero(misses & ~steps.is_last)).size:
@@ -87,14 +93,18 @@ def require_whole_steps(log: Log, scan: Scan, options: TableOptions) -> None:
     stops = read_times(scan.cells["stop"], scan.numbers, options.dates, log.date_order).local
     if (log.steps.time % unit).any() or np.nan_to_num(stops % unit).any():
         raise InputError(
-            "The intervals are not whole numbers or days, so say with period how long a step is."
+            "The intervals are not whole numbers or days, so say with period how long a step is.",
+            cause="The intervals are not whole numbers or days, so a step's length is unclear.",
+            questions=[questions.any_period()],
         )
 
 
-def _require_rows(log: Log, scan: Scan, is_valid_step: Mask, problem: str) -> None:
+def _require_rows(
+    log: Log, scan: Scan, is_valid_step: Mask, problem: str, *asked: Question
+) -> None:
     is_valid = np.empty(len(is_valid_step), bool)  # In the order of the file.
     is_valid[log.steps.state_index] = is_valid_step
-    scan.cells["stop"].require(is_valid, problem)
+    scan.cells["stop"].require(is_valid, problem, *asked)
 
 
 def _is_mistimed(roles: Roles, options: TableOptions, start: int, stop: int) -> bool:
@@ -120,7 +130,9 @@ def _require_start(roles: Roles) -> None:
     if "time" not in roles.columns:
         raise InputError(
             f"stop needs the time at which each row starts; {roles.header.describe()}. Name it "
-            "with time=COLUMN."
+            "with time=COLUMN.",
+            cause="No column says when each row starts.",
+            questions=[roles.ask_for("time", may_be_none=False)],
         )
 
 
@@ -128,10 +140,11 @@ def _require_reward_at_start(roles: Roles) -> None:
     """Refuse to pay for an ending, which comes at a row's stop, in the row's first period."""
     if _pays_for_ending(roles):
         name = roles.header.names[roles.columns["reward"]]
-        raise InputError(
-            f"Column {quoted(name)} marks an ending at each row's stop, but a row's reward is paid "
-            "at its start, which would be too early. Use reward=1 for the time survived, or give "
-            "each period a row and leave out stop."
+        raise InputError.of(
+            f"Column {quoted(name)} marks an ending at each row's stop, but a row's reward is "
+            "paid at its start, which would be too early",
+            "Use reward=1 for the time survived, or give each period a row and leave out stop",
+            questions.column_for("reward", []),
         )
 
 

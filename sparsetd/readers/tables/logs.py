@@ -11,6 +11,7 @@ import numpy as np
 from sparsetd._utils.arrays import Mask
 from sparsetd.data.layout import Data, Reading
 from sparsetd.errors import InputError
+from sparsetd.readers.tables import questions, time_questions
 from sparsetd.readers.tables.appending import appended_transitions
 from sparsetd.readers.tables.conversion import Conversion
 from sparsetd.readers.tables.feeds import feed_transitions
@@ -42,28 +43,44 @@ def require_log_roles(roles: Roles, options: TableOptions) -> None:
             f"No column is named episode; {roles.header.describe()}. Name the one that says whose "
             "row it is with episode=COLUMN. Use episode=none if all rows are one trajectory, "
             "episode=row if each stands alone, or episode=endings if a new episode follows each "
-            "terminated or truncated row."
+            "terminated or truncated row.",
+            cause="The table does not say whose each row is.",
+            questions=[roles.ask_for("episode")],
         )
     require_declared_stop(roles, options)
     if not ("terminated" in columns or "truncated" in columns or options.ending):
-        raise _unknown_ending_error("The log does not say how its episodes end")
+        raise _unknown_ending_error("The log does not say how its episodes end", roles)
     if options.resamples and "time" not in columns:
         raise InputError(
-            f"period needs times; {roles.header.describe()}. Name one with time=COLUMN."
+            f"period needs times; {roles.header.describe()}. Name one with time=COLUMN.",
+            cause="Steps of a set length need a column of times.",
+            questions=[roles.ask_for("time", may_be_none=False)],
         )
     if options.stop and (options.until or options.arriving or not options.resamples):
         raise InputError(
             "stop says how long each row holds, so it goes with neither until, period=row nor "
-            "reward_timing=arriving."
+            "reward_timing=arriving.",
+            cause="Rows that say when they stop cannot also have an end of observation, count "
+            "as one step each, or bring their reward with them.",
         )
     if options.summed and not options.resamples:
         raise InputError(
-            "summed adds up the rows of each period, so it needs one, as period=month."
+            "summed adds up the rows of each period, so it needs one, as period=month.",
+            cause="Columns can be added up only over steps of a set length.",
+            questions=[questions.any_period()],
         )
     if options.until and not options.resamples:
-        raise InputError("until needs a period, such as period=month or period=30, to count up to.")
+        raise InputError(
+            "until needs a period, such as period=month or period=30, to count up to.",
+            cause="An end of observation needs steps of a set length.",
+            questions=[questions.any_period()],
+        )
     if options.timezone and not options.resamples:
-        raise InputError("timezone says where periods start, so it needs one, such as period=day.")
+        raise InputError(
+            "timezone says where periods start, so it needs one, such as period=day.",
+            cause="A time zone matters only to steps of a set length.",
+            questions=[questions.named_period("day", "week", "month")],
+        )
 
 
 def log_transitions(
@@ -80,7 +97,9 @@ def log_transitions(
     period = None
     if options.period is None:
         require_distinct_times(
-            log, "Remove one, or sum the rows of each period with period=LENGTH, such as day or 1"
+            log,
+            "Remove one, or sum the rows of each period with period=LENGTH, such as day or 1",
+            ask=lambda: [] if earlier else time_questions.about_steps(log, roles, options),
         )
     elif options.resamples:
         period = Period.parse(options.period, log.dated)
@@ -117,16 +136,20 @@ def terminated_by_default(log: Log, roles: Roles, options: TableOptions) -> Mask
         row_number = log.steps.row_number[log.steps.is_last][episode]
         raise _unknown_ending_error(
             f"Row {row_number}, the last of {log.describe_episode(episode)}, does not say how it "
-            "ends"
+            "ends",
+            roles,
         )
     return is_unstated if options.ending == "terminated" else no_episodes
 
 
-def _unknown_ending_error(finding: str) -> InputError:
-    return InputError(
-        f"{finding}, and the values depend on it. Use ending=terminated if nothing follows the "
-        "last row (a death, a closed account), ending=truncated if the record merely stops "
-        "there, or terminated=COLUMN (or COLUMN:VALUE) if a column tells the two apart."
+def _unknown_ending_error(finding: str, roles: Roles) -> InputError:
+    return InputError.of(
+        f"{finding}, and the values depend on it",
+        "Use ending=terminated if nothing follows the last row (a death, a closed account), "
+        "ending=truncated if the record merely stops there, or terminated=COLUMN (or "
+        "COLUMN:VALUE) if a column tells the two apart",
+        questions.ENDING,
+        roles.ask_for("terminated", may_be_none=False),
     )
 
 
@@ -138,7 +161,9 @@ def _on_period_scale(log: Log, period: Period, previous: Reading | None) -> Log:
         raise InputError(
             "timezone converts times that carry a zone, and that of row "
             f"{steps.row_number[0]} has none. Leave it out if the times are local already, or add "
-            "Z to them if they are in UTC."
+            "Z to them if they are in UTC.",
+            cause=f"A time zone was chosen, but the time in row {steps.row_number[0]} carries "
+            "none to convert from.",
         )
     was_zoned = previous.zoned if previous else None
     if was_zoned is not None and was_zoned != is_zoned and not period.whole_days:

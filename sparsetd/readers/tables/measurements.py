@@ -13,7 +13,8 @@ from sparsetd.data.durations import days
 from sparsetd.data.labels import Codebook, caseless_key
 from sparsetd.data.layout import Column, Kind
 from sparsetd.data.scalars import BLANKS, FLAGS, NULL_MARKERS, casefolded, number
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import InputError, Question, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, NumberParser, starts_with_numbers
 from sparsetd.readers.tables.dates import looks_dated
 
@@ -79,9 +80,9 @@ class FeatureParser:
                     f"Column {quoted(self._name)} is categorical here, but the dataset holds it as "
                     "numbers. Send plain numbers, or upload all the rows as a new dataset."
                 )
-            return self._numbers.read(cells, _REMEDY)
+            return self._numbers.read(cells, _REMEDY, *self._questions)
         if self._kind == "flag":
-            return cells.as_flags(_REMEDY)
+            return cells.as_flags(_REMEDY, *self._questions)
         return _blank_as_nan(self._encode_labels(cells))
 
     def finish(self, values: Floats) -> tuple[Column, Floats]:
@@ -110,6 +111,14 @@ class FeatureParser:
         """Whether neither the user nor the dataset says what kind of column this is."""
         return not self._is_categorical and self._dataset_column is None
 
+    @property
+    def _questions(self) -> list[Question]:
+        """The ways round a column that cannot be read. A dataset's own column has none."""
+        if self._dataset_column:
+            return []
+        asked = [questions.leave_out(self._name)]
+        return asked if self._is_categorical else [*asked, questions.as_labels(self._name)]
+
     def _infer_kind(self, cells: Cells) -> Kind | None:
         """The kind that the cells show; None if all are blank."""
         is_boolean = cells.values.type == pa.bool_()
@@ -122,9 +131,11 @@ class FeatureParser:
         if _holds_durations(cells):
             return "number"
         if looks_dated(cells):
-            raise InputError(
-                f"Column {quoted(cells.name)} holds dates, which cannot be a feature. Order the "
-                f"rows by it with time={cells.name[:60]}, or list it under ignore."
+            raise InputError.of(
+                f"Column {quoted(cells.name)} holds dates, which cannot be a feature",
+                f"Order the rows by it with time={cells.name[:60]}, or list it under ignore",
+                questions.leave_out(cells.name),
+                questions.column_for("time", [cells.name], may_be_none=False),
             )
         if not cells.is_text:
             return "flag" if is_boolean else "number"
@@ -145,10 +156,12 @@ class FeatureParser:
         limit = _MAX_INFERRED_CATEGORIES if self._is_inferred else MAX_CATEGORIES
         if len(self._codebook) > limit:
             self._require_not_numeric()
-            raise InputError(
+            raise InputError.of(
                 f"Column {quoted(self._name)} has over {len(self._codebook) - 1:,} different "
-                "labels. List it under ignore if it is an id or free text, or else under "
-                f"categorical, which allows {MAX_CATEGORIES:,}."
+                "labels",
+                "List it under ignore if it is an id or free text, or else under categorical, "
+                f"which allows {MAX_CATEGORIES:,}",
+                *self._questions,
             )
 
     def _require_not_numeric(self) -> None:
@@ -161,10 +174,12 @@ class FeatureParser:
             return
         unreadable_codes = (code for code, text in enumerate(labels) if number(text) is None)
         code = next(unreadable_codes, len(labels) - 1)
-        raise InputError(
+        raise InputError.of(
             f"Row {self._first_row_of_label[code]}, column {quoted(self._name)} is "
             f"{quoted(labels[code])}; that is not a number, though most values of the column look "
-            f"like one. {_REMEDY}."
+            "like one",
+            _REMEDY,
+            *self._questions,
         )
 
     def _require_one_spelling(self, labels: list[str], words: list[str]) -> None:
@@ -175,10 +190,11 @@ class FeatureParser:
             first_code = first_code_of_word.setdefault(word.rstrip(".") or word, code)
             if first_code != code and code >= n_known:
                 others = "the dataset has" if first_code < n_known else "other rows have"
-                raise InputError(
+                raise InputError.of(
                     f"Row {self._first_row_of_label[code]}, column {quoted(self._name)} is "
-                    f"{quoted(labels[code])} where {others} {quoted(labels[first_code])}. "
-                    "Spell them alike, or list the column under categorical to keep them apart."
+                    f"{quoted(labels[code])} where {others} {quoted(labels[first_code])}",
+                    "Spell them alike, or list the column under categorical to keep them apart",
+                    questions.as_labels(self._name),
                 )
 
 

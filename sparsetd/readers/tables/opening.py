@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sparsetd.errors import InputError
-from sparsetd.readers.formats import Format
+from sparsetd.readers.formats import TABLE_FORMATS, Format
 from sparsetd.readers.tables.csv_source import open_csv
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.parquet_folder import ParquetFolder
@@ -22,4 +22,7 @@ def open_file(path: Path, kind: Format, options: TableOptions) -> Source:
         return ParquetFolder(path).source() if path.is_dir() else open_parquet(path)
     if kind == "arrow":
         return open_arrow(path)
-    raise InputError(f"The file is {kind}, not a table; use CSV, Parquet, Arrow or .xlsx.")
+    raise InputError(
+        f"The file is {kind}, not a table; use CSV, Parquet, Arrow or .xlsx.",
+        cause=f"The file holds {kind} data, not a table. {TABLE_FORMATS}",
+    )

@@ -1,12 +1,16 @@
 """The rows of a table as steps: sorted by episode and time, with how each episode ends."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Indices, Mask
 from sparsetd.data.layout import Reading, Role
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import InputError, Question, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.role_columns import (
+    ask_for_ending_value,
     read_endings,
     read_episodes,
     read_propensities,
@@ -60,20 +64,22 @@ def order_steps(
         zoned_times=None if times.utc_offsets is None else times,
     )
     if is_ordered:
-        _require_no_step_after_the_end(log, roles, terminated, truncated)
+        _require_no_step_after_the_end(log, scan, roles, terminated, truncated)
     return log
 
 
-def require_distinct_times(log: Log, remedy: str) -> None:
-    """Refuse two steps of one episode at the same time."""
+def require_distinct_times(log: Log, remedy: str, ask: Callable[[], list[Question]] = list) -> None:
+    """Refuse two steps of one episode at the same time, with the questions that `ask` gives."""
     steps = log.steps
     ties = np.flatnonzero((np.diff(steps.time) == 0) & ~steps.is_last[:-1])
     if len(ties):
         i = ties[0]
-        raise InputError(
+        raise InputError.of(
             f"Rows {steps.row_number[i]} and {steps.row_number[i + 1]} are both "
             f"{log.describe_episode(steps.episode[i])} at time "
-            f"{describe_time(steps.time[i], log.dated)}. {remedy}."
+            f"{describe_time(steps.time[i], log.dated)}",
+            remedy,
+            *ask(),
         )
 
 
@@ -105,6 +111,7 @@ def _row_times(
     cells.require(
         ~np.isnan(times.values),
         "every row needs a time. Fill it in, or leave such rows out with drop_incomplete=true",
+        questions.DROP_INCOMPLETE,
     )
     if previous and previous.last_time is not None and times.dated != previous.dated:
         form = "dates" if previous.dated else "numbers"
@@ -136,7 +143,7 @@ def _outcome_rows(
 
 
 def _require_no_step_after_the_end(
-    log: Log, roles: Roles, terminated: Mask, truncated: Mask
+    log: Log, scan: Scan, roles: Roles, terminated: Mask, truncated: Mask
 ) -> None:
     """Refuse a flag of ending before an episode's last row. An outcome may stand on every row."""
     steps = log.steps
@@ -151,13 +158,17 @@ def _require_no_step_after_the_end(
     i = early_ends[0]
     role: Role = "terminated" if terminated[steps.state_index[i]] else "truncated"
     name = roles.column_name(role)[:60]
+    asked = [ask_for_ending_value(scan.cells[role], role)]
     if log.has_ids:
         remedy = "give the later rows an id of their own"
     else:
         remedy = "use episode=endings (with time=none, if times start again)"
-    raise InputError(
+        asked.append(roles.ask_for("episode"))
+    raise InputError.of(
         f"Row {steps.row_number[i + 1]} follows row {steps.row_number[i]}, where "
-        f"{log.describe_episode(steps.episode[i])} is {role}. Correct column {quoted(name)}, or "
-        f"{remedy}. If the column holds the outcome on every row, use {role}={name}:VALUE, which "
-        f"reads only the last; if it is a measurement, {role}=none."
+        f"{log.describe_episode(steps.episode[i])} is {role}",
+        f"Correct column {quoted(name)}, or {remedy}. If the column holds the outcome on every "
+        f"row, use {role}={name}:VALUE, which reads only the last; if it is a measurement, "
+        f"{role}=none",
+        *asked,
     )

@@ -20,7 +20,9 @@ def summed_features(scan: Scan, roles: Roles) -> list[int]:
         if scan.columns[feature].kind == "category":
             raise InputError(
                 f"summed lists {quoted(scan.columns[feature].name)}, which holds labels; only "
-                "numbers and flags add up."
+                "numbers and flags add up.",
+                cause=f"Column {quoted(scan.columns[feature].name)} holds labels, which cannot be "
+                "added up.",
             )
     return features
 

@@ -7,6 +7,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Mask
 from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.dates import DAY, HOUR
 from sparsetd.readers.tables.steps import Steps
 
@@ -48,16 +49,23 @@ class Period:
             if not dated:
                 raise InputError(
                     f"period={word} needs dates, but the times are numbers; give the period as a "
-                    "number in their unit."
+                    "number in their unit.",
+                    cause=f"The times are numbers and not dates, so they have no {word}s.",
+                    questions=[questions.any_period()],
                 )
             if word in _MONTHS_IN:
                 return cls(_MONTHS_IN[word], monthly=True, origin=0)
             return cls(_SECONDS_IN[word], origin=_FIRST_MONDAY)
         length = number(text)
         if length is None or not 0 < length < _MAX_LENGTH:
+            asked = (
+                questions.named_period("month", "week", "day") if dated else questions.any_period()
+            )
             raise InputError(
                 f"period is {quoted(text)}; use row, a length above 0, or one of "
-                f"{', '.join([*_SECONDS_IN, *_MONTHS_IN])}."
+                f"{', '.join([*_SECONDS_IN, *_MONTHS_IN])}.",
+                cause=f"{quoted(text)} is not a length of time.",
+                questions=[asked],
             )
         return cls(length * DAY if dated else length)
 

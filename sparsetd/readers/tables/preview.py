@@ -1,31 +1,35 @@
 """A first look at a table, for a person to confirm which column is which."""
 
-import contextlib
-import itertools
-import re
+import heapq
 from dataclasses import dataclass
 
-from sparsetd.data.labels import label
+from sparsetd._utils.arrays import Indices
 from sparsetd.data.scalars import casefolded
+from sparsetd.data.step_durations import step_duration, unit_named
 from sparsetd.readers.tables.column_pairs import find_pairs
+from sparsetd.readers.tables.role_words import name_score
 from sparsetd.readers.tables.roles import DEFAULT_NAMES, DONE_NAMES, Header
+from sparsetd.readers.tables.samples import Sample, sample_columns
 from sparsetd.readers.tables.sources import Source
+from sparsetd.readers.tables.spacing import is_even
+from sparsetd.readers.tables.suggestions import SUGGESTED_ROLES, episode_codes, suggest_roles
 
 _FIRST_COLUMNS = 250
 _LAST_COLUMNS = 50
-_SAMPLED_ROWS = 200
+_CANDIDATES_PER_ROLE = 10
+_MAX_NAMES = 20_000
 _MAX_EXAMPLES = 4
 _MAX_EXAMPLE_LENGTH = 40
 
-_LIKELY_NAMES = {
-    "episode": re.compile(
-        r"((customer|user|patient|subject|stay|session|person|account)[-_ ]?(id)?|id)"
-    ),
-    "time": re.compile(r"t|date|day|week|month|quarter|year|hour|step|timestamp|datetime"),
-    "reward": re.compile(r"paid|revenue|spend|profit|payoff"),
-    "terminated": re.compile(r"cancell?ed|churn(ed)?|died|dead|death"),
-}
-"""Names that suggest a role to the person, though an upload would not assume it."""
+
+@dataclass(frozen=True)
+class TimeUnits:
+    """How long a step would last with a column as the time."""
+
+    step_length: float | None
+    """How many of `time_unit`; null if the first rows are uneven or do not show it."""
+    time_unit: str | None
+    """Such as `month`; null where the data does not name one."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,11 @@ class PreviewColumn:
     examples: list[str]
     """A few values from the first rows, as text."""
     role: str | None
-    """A suggestion; null for a column such as `done` or `timeout`, which may mean two things."""
+    """A suggestion; null for a column such as `done` or `status`, which may mean two things."""
     reserved: bool
     """Whether its name gives it a role unless the upload says otherwise."""
+    units: TimeUnits | None
+    """How long a step would last with it as the time; null if it cannot be the time."""
 
 
 @dataclass(frozen=True)
@@ -48,50 +54,49 @@ class Preview:
 
     n_columns: int
     """How many the table has, listed or not."""
+    names: list[str]
+    """The names of all its columns, up to 20,000."""
     columns: list[PreviewColumn]
     """The first 250, the last 50, and any other that is likely to have a role."""
     next_values: dict[str, str]
     """For each listed column that has a partner such as next_X, the partner."""
 
 
-def preview(source: Source) -> Preview:
-    """Describe the columns of a table from its header and its first rows."""
+def preview(source: Source, date_order: str | None = None) -> Preview:
+    """Describe the columns of a table from its header and its first rows.
+
+    `date_order` is the option `dates`.
+    """
     header = Header(source.names)
     names = header.names
-    casefolded_names = list(map(casefolded, names))
     all_columns = range(len(names))
-    reserved = _reserved_roles(casefolded_names)
-    candidates = {
-        role: [j for j, name in enumerate(casefolded_names) if pattern.fullmatch(name)]
-        for role, pattern in _LIKELY_NAMES.items()
-    }
+    reserved = _reserved_roles(list(map(casefolded, names)))
     shown = {
         *all_columns[:_FIRST_COLUMNS],
         *all_columns[-_LAST_COLUMNS:],
         *reserved,
-        *itertools.chain(*candidates.values()),
+        *_candidates(names),
     }
-    samples = _first_values(source, [j for j in all_columns if names[j] and j in shown])
-    candidates["episode"] = _rank_episode_columns(candidates["episode"], casefolded_names, samples)
+    samples = sample_columns(source, {j: names[j] for j in sorted(shown) if names[j]}, date_order)
     next_column = find_pairs(header, all_columns, listed=all_columns, action=None).next_column
-
-    # Each later line overrides those before it.
-    suggested: dict[int, str | None] = dict.fromkeys(samples, "feature")
-    suggested |= {j: "ignore" for j in samples if casefolded_names[j] == "id"}
-    for role, positions in candidates.items():
-        if positions and role not in reserved.values():
-            suggested[positions[0]] = role
-    suggested |= dict.fromkeys(next_column.values(), "next")
-    suggested |= reserved
-
+    roles = suggest_roles(samples, dict.fromkeys(next_column.values(), "next") | reserved)
+    episodes = episode_codes(samples, roles)
     columns = [
         PreviewColumn(
-            name=names[j], examples=_examples(values), role=suggested[j], reserved=j in reserved
+            name=sample.name,
+            examples=_examples(sample.labels),
+            role=roles[j],
+            reserved=j in reserved,
+            units=_time_units(sample, episodes),
         )
-        for j, values in samples.items()
+        for j, sample in samples.items()
     ]
-    next_values = {names[j]: names[next_j] for j, next_j in next_column.items() if j in samples}
-    return Preview(n_columns=len(names), columns=columns, next_values=next_values)
+    return Preview(
+        n_columns=len(names),
+        names=list(filter(None, names))[:_MAX_NAMES],
+        columns=columns,
+        next_values={names[j]: names[next_j] for j, next_j in next_column.items() if j in samples},
+    )
 
 
 def _reserved_roles(casefolded_names: list[str]) -> dict[int, str | None]:
@@ -107,27 +112,31 @@ def _reserved_roles(casefolded_names: list[str]) -> dict[int, str | None]:
     return reserved
 
 
-def _rank_episode_columns(
-    candidates: list[int], casefolded_names: list[str], samples: dict[int, list[str]]
-) -> list[int]:
-    """The likeliest first. A bare "id" comes last, and is a row number if nothing in it repeats."""
-    specific = [j for j in candidates if casefolded_names[j] != "id"]
-    bare = [j for j in candidates if casefolded_names[j] == "id"]
-    return specific + [j for j in bare if len(set(samples[j])) < len(samples[j])]
+def _candidates(names: list[str]) -> list[int]:
+    """The columns whose names most suggest each role."""
+    candidates = []
+    for role in SUGGESTED_ROLES:
+        scores = [name_score(role, name) for name in names]
+        best = heapq.nlargest(_CANDIDATES_PER_ROLE, range(len(names)), key=scores.__getitem__)
+        candidates += [j for j in best if scores[j]]
+    return candidates
 
 
-def _first_values(source: Source, positions: list[int]) -> dict[int, list[str]]:
-    """The first values of the columns at `positions`, as labels."""
-    samples: dict[int, list[str]] = {j: [] for j in positions}
-    if not positions:
-        return samples
-    for chunk in itertools.islice(source.chunks(positions), 1):
-        for j, values in chunk.columns.items():
-            with contextlib.suppress(ValueError, OverflowError):  # A date that Python cannot hold.
-                samples[j] = list(map(label, values[:_SAMPLED_ROWS].to_pylist()))
-    return samples
+def _time_units(sample: Sample, episodes: Indices | None) -> TimeUnits | None:
+    if sample.times is None:
+        return None
+    dated = sample.times.dated
+    gaps = sample.gaps(episodes)
+    if episodes is None or not len(gaps):  # The distinct times of all rows are the best guide.
+        gaps = sample.gaps(None)
+        gaps = gaps[gaps > 0]
+    if len(gaps) and sample.has_clear_times:
+        gap_range = float(gaps.min()), float(gaps.max())
+        if is_even(*gap_range, dated):
+            return TimeUnits(*step_duration(sample.name, dated, gap_range))
+    return TimeUnits(None, "day" if dated else unit_named(sample.name))
 
 
 def _examples(values: list[str]) -> list[str]:
-    distinct = dict.fromkeys(value[:_MAX_EXAMPLE_LENGTH] for value in values if value)
+    distinct = dict.fromkeys(value[:_MAX_EXAMPLE_LENGTH] for value in values)
     return list(distinct)[:_MAX_EXAMPLES]

@@ -9,7 +9,7 @@ from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Column, Data, Layout, Reading, Role
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.visits import with_missing, with_more_missing
-from sparsetd.errors import InputError, quoted
+from sparsetd.errors import InputError, Question, quoted
 from sparsetd.readers.formats import Format, format_of
 from sparsetd.readers.tables.cells import NumberParser
 from sparsetd.readers.tables.compression import unpacked
@@ -94,9 +94,18 @@ def _inherit_options(options: TableOptions, earlier: Data | None) -> TableOption
         if value != dataset_value:
             raise InputError(
                 f"{name} is {quoted(value)} but the dataset's is {dataset_value or 'not set'}; "
-                "every table for it needs the same."
+                "every table for it needs the same.",
+                cause="This table is set to be read otherwise than its dataset was.",
+                questions=_ask_to_restore(name, dataset_value),
             )
     return merged
+
+
+def _ask_to_restore(option: str, dataset_value: object) -> list[Question]:
+    if not isinstance(dataset_value, str):
+        return []
+    labels = {dataset_value: f"Yes, {dataset_value}"}
+    return [Question.of(option, "Should it be read as the dataset was?", labels)]
 
 
 def _read_source(

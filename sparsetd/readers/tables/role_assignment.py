@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from sparsetd.data.layout import Role
 from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.column_pairs import find_pairs
 from sparsetd.readers.tables.derived_roles import assign_key, assign_reward_formula
 from sparsetd.readers.tables.options import TableOptions
@@ -134,7 +135,9 @@ def _assign_by_name(
     if "reward" not in roles.columns and roles.fixed_reward is None:
         raise InputError(
             f"No column is named reward; {header.describe()}. Name one with reward=COLUMN, or pay "
-            "1 for each step with reward=1."
+            "1 for each step with reward=1.",
+            cause="The table does not say what to add up.",
+            questions=[roles.ask_for("reward")],
         )
     _assign_done(roles, options, ignored | declared_features)
 
@@ -148,7 +151,9 @@ def _require_action_for_propensity(roles: Roles) -> None:
     if "action" not in roles.columns:
         raise InputError(
             f"Column {name} is the propensity, the chance of the action that was taken, but no "
-            f"column is the action; {roles.header.describe()}. Name one with action=COLUMN."
+            f"column is the action; {roles.header.describe()}. Name one with action=COLUMN.",
+            cause=f"Column {name} is the chance of an action, but no column is the action.",
+            questions=[roles.ask_for("action", may_be_none=False)],
         )
     for role, position in roles.columns.items():
         if position == j and role != "propensity":
@@ -191,10 +196,11 @@ def _assign_done(roles: Roles, options: TableOptions, unavailable: set[int]) -> 
     role = missing[0] if len(missing) == 1 else options.ending
     if role is None:
         name = header.names[j]
-        raise InputError(
+        raise InputError.of(
             f"Column {quoted(name)} may mean that an episode ended, so that nothing follows, or "
-            "that it was cut off, so that its last state keeps its value. Say which with "
-            f"terminated={name} or truncated={name}."
+            "that it was cut off, so that its last state keeps its value",
+            f"Say which with terminated={name} or truncated={name}",
+            questions.ENDING,
         )
     roles.columns[role] = j
     del roles.excluded[j]
@@ -279,10 +285,12 @@ def _require_usable_features(
     for j in (*roles.features, *unpaired):
         name = roles.header.names[j]
         if next_column and j not in next_column:
-            raise InputError(
+            raise InputError.of(
                 f"Column {quoted(name)} cannot be a feature of a table of transitions without a "
-                f"column for its next value, such as {quoted(f'next_{name}')}. If the table is a "
-                "log, name its episode column and list its measurements under features."
+                f"column for its next value, such as {quoted(f'next_{name}')}",
+                "If the table is a log, name its episode column and list its measurements under "
+                "features",
+                questions.leave_out(name),
             )
         role = role_of.get(j)
         if role is None or role == "time" or (role == "reward" and options.arriving):
@@ -294,8 +302,10 @@ def _require_usable_features(
             )
         else:
             remedy = "Leave it out of features"
-        raise InputError(
-            f"Column {quoted(name)} is the {role}, so it cannot be a feature. {remedy}."
+        raise InputError.of(
+            f"Column {quoted(name)} is the {role}, so it cannot be a feature",
+            remedy,
+            *([questions.ARRIVING] if role == "reward" else []),
         )
 
 
@@ -311,7 +321,8 @@ def _assign_summed(roles: Roles, options: TableOptions, is_first_batch: bool) ->
         if j not in roles.features and j != roles.columns.get("reward"):
             raise InputError(
                 f"summed lists {quoted(header.names[j])}, which is not a feature; list it under "
-                "features too."
+                "features too.",
+                cause=f"Column {quoted(header.names[j])} is to be added up, but is no measurement.",
             )
 
 
@@ -323,7 +334,8 @@ def _require_paired_phi(roles: Roles) -> None:
         name = roles.header.names[j]
         if reason == "unpaired" and name.lower().startswith("phi_"):
             next_name = "phi_next_" + name[len("phi_") :]
-            raise InputError(
-                f"Column {quoted(name)} has no {quoted(next_name)}; add it, or list the column "
-                "under ignore."
+            raise InputError.of(
+                f"Column {quoted(name)} has no {quoted(next_name)}",
+                "add it, or list the column under ignore",
+                questions.leave_out(name),
             )

@@ -14,7 +14,8 @@ from sparsetd.data.labels import MAX_ACTIONS, Codebook, caseless_key, label, lab
 from sparsetd.data.layout import Role
 from sparsetd.data.renumbering import id_order
 from sparsetd.data.scalars import NULL_MARKERS, casefolded, number
-from sparsetd.errors import InputError, listing, quoted
+from sparsetd.errors import InputError, Question, listing, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, to_numpy
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
@@ -87,11 +88,15 @@ def read_propensities(scan: Scan, actions: Indices) -> Floats:
     if cells is None or not has_action.any():
         return np.full(scan.n_rows, np.nan)
     otherwise = "If the column is a measurement, use propensity=none"
-    numbers = scan.numbers.read(cells, f"A propensity is one such as 0.8 or 80%. {otherwise}")
+    asked = questions.column_for("propensity", [])
+    numbers = scan.numbers.read(
+        cells, f"A propensity is one such as 0.8 or 80%. {otherwise}", asked
+    )
     chances = np.where(has_action, numbers, np.nan)
     cells.require(
         ~invalid_chances(chances),
         f"{CHANCE_RULE}. Write it as 0.8 or 80%, or leave it blank. {otherwise}",
+        asked,
     )
     return np.minimum(chances, 1.0)
 
@@ -131,7 +136,7 @@ def _read_ending(scan: Scan, roles: Roles, role: Role, require_match: bool) -> M
             f"To read one value as {role}, use {role}={cells.name[:60]}:VALUE; if the column is a "
             f"measurement, {role}=none"
         )
-        return np.asarray(cells.as_flags(remedy) == 1)
+        return np.asarray(cells.as_flags(remedy, ask_for_ending_value(cells, role)) == 1)
     distinct, inverse = cells.unique()
     labels = [label(value) for value in distinct.to_pylist()]
     ending_labels = {label(value) for value in roles.ending_values[role]}
@@ -140,9 +145,17 @@ def _read_ending(scan: Scan, roles: Roles, role: Role, require_match: bool) -> M
         raise InputError(
             f"{role} looks for {listing(sorted(ending_labels))} in column {quoted(cells.name)}, "
             f"which holds only {listing(sorted(set(labels)))}. Correct it, or say how all episodes "
-            "end with ending."
+            "end with ending.",
+            cause=f"Column {quoted(cells.name)} never holds {listing(sorted(ending_labels))}.",
+            questions=[ask_for_ending_value(cells, role)],
         )
     return np.asarray(is_ending[inverse])
+
+
+def ask_for_ending_value(cells: Cells, role: Role) -> Question:
+    """The question which of a column's values marks an ending."""
+    values = pc.unique(cells.values)[:_MAX_PROBED_SPELLINGS].to_pylist()
+    return questions.ending_value(role, cells.name, map(label, values))
 
 
 def _is_among(labels: list[str], wanted: set[str]) -> Mask:
@@ -170,7 +183,7 @@ def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
     ids = labels[first]
     id_of_row = id_of_distinct[inverse]
     if ids[0] == "":
-        raise cells.error((id_of_row == 0).argmax(), _NEEDS_EPISODE)
+        raise cells.error((id_of_row == 0).argmax(), _NEEDS_EPISODE, questions.DROP_INCOMPLETE)
     if not literal_ids:
         _require_real_ids(cells, keys, id_of_row)
     last_id = id_of_row[-1]
@@ -200,6 +213,8 @@ def _require_real_ids(cells: Cells, ids: Array, id_of_row: Indices) -> None:
     cells.require(
         ~missing_ids(ids)[id_of_row],
         f"{_NEEDS_EPISODE}. If that is a real id, list the column under categorical",
+        questions.DROP_INCOMPLETE,
+        questions.as_labels(cells.name),
     )
     if pa.types.is_floating(cells.values.type):
         is_rounded = rounded_ids(to_numpy(cells.values))

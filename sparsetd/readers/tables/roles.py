@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from sparsetd.data.checks import require_unicode
 from sparsetd.data.layout import Role
 from sparsetd.data.scalars import casefolded
-from sparsetd.errors import InputError, listing, quoted
+from sparsetd.errors import InputError, Question, listing, quoted
+from sparsetd.readers.tables import questions
 
 _PROPENSITY_NAMES = (
     "propensity",
@@ -79,8 +80,11 @@ class Header:
         """The position of the column that an `option` names, which must exist."""
         j = self.find(name)
         if j is None:
+            asked = [questions.column_for(option, self.names)] if questions.is_role(option) else []
             raise InputError(
-                f"{option} names {quoted(name)}, which is not a column; {self.describe()}."
+                f"{option} names {quoted(name)}, which is not a column; {self.describe()}.",
+                cause=f"The table has no column {quoted(name)}.",
+                questions=asked,
             )
         return j
 
@@ -177,6 +181,12 @@ class Roles:
 
     def column_name(self, role: Role) -> str:
         return self.formulas.get(role) or self.header.names[self.columns[role]]
+
+    def ask_for(self, role: Role, may_be_none: bool = True) -> Question:
+        """The question which column has a role, of those that have none yet."""
+        taken = self.role_columns
+        names = (name for j, name in enumerate(self.header.names) if j not in taken)
+        return questions.column_for(role, names, may_be_none)
 
     def derive(self, role: Role, formula: str, columns: list[int]) -> None:
         """Give a role that `formula` works out from these columns."""

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices
-from sparsetd.errors import InputError, listing
+from sparsetd.errors import InputError, Question, listing
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.censoring import Censoring
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.periods import Period
@@ -176,18 +177,20 @@ def _is_off_season(silence: _Silence, dated: bool) -> bool:
 
 
 def _silence_error(silence: _Silence, log: Log, news: Steps, censoring: Censoring) -> InputError:
-    culprit, remedy = _describe_culprit(silence, log, news, censoring)
-    return InputError(
-        f"{culprit}: no episode has a row in the {describe_gap(silence.length, log.dated)} after "
-        f"{describe_time(silence.start, log.dated)}, and all that time would count as silent. "
-        f"{remedy}. If truly nothing happened, give one episode a row in each of those periods, "
-        "with reward 0."
+    culprit, remedy, asked = _describe_culprit(silence, log, news, censoring)
+    return InputError.of(
+        f"{culprit}: no episode has a row in the {describe_gap(silence.length, log.dated)} "
+        f"after {describe_time(silence.start, log.dated)}, and all that time would count as "
+        "silent",
+        f"{remedy}. If truly nothing happened, give one episode a row in each of those "
+        "periods, with reward 0",
+        *asked,
     )
 
 
 def _describe_culprit(
     silence: _Silence, log: Log, news: Steps, censoring: Censoring
-) -> tuple[str, str]:
+) -> tuple[str, str, list[Question]]:
     """The rows, or else the `until`, that lie beyond a silence, and how to mend them."""
     steps = log.steps
     rows = news[news.time <= censoring.until[news.episode]]
@@ -199,17 +202,23 @@ def _describe_culprit(
         return (
             f"{_describe_rows(strays.row_number)}: the time {time} lies far from the others",
             "Correct the time, or remove the row",
+            [],
         )
     is_late = censoring.stated >= silence.end
     until = describe_time(censoring.stated[is_late.argmax()], log.dated)
     if censoring.is_administrative:
         last_row = f"row {news.row_number[news.time.argmax()]}" if len(news) else "the last row"
-        return f"until is {until}, long after {last_row}", "Correct it, or use until=end"
+        return (
+            f"until is {until}, long after {last_row}",
+            "Correct it, or use until=end",
+            [questions.until()],
+        )
     return (
         f"{_describe_rows(steps.row_number[steps.is_last][is_late])}: until is {until}, far "
         "beyond the other times",
         "If it stands for an episode that still runs, write the end of observation in its place, "
         "or use until=end with a terminated column",
+        [questions.until()],
     )
 
 

@@ -142,9 +142,9 @@ def reporting_damage(format_name: str, subject: str = "The file") -> Iterator[No
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise  # The machine's fault, not the file's.
-        raise MalformedError(
-            f"{subject} cannot be read as {format_name}: {str(error)[:200]}. Check that it is "
-            "whole; with curl, send it by --data-binary, not -d."
+        raise MalformedError.of(
+            f"{subject} cannot be read as {format_name}: {str(error)[:200]}",
+            "Check that it is whole; with curl, send it by --data-binary, not -d",
         ) from None
 
 

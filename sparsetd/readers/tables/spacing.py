@@ -1,8 +1,10 @@
 """Whether the steps of a log are evenly spaced in time, as one discount factor assumes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from sparsetd.errors import InputError
+from sparsetd.errors import InputError, Question
 from sparsetd.readers.tables.steps import Log
 from sparsetd.readers.tables.times import describe_gap
 
@@ -20,11 +22,12 @@ def is_even(shortest_gap: float, longest_gap: float, dated: bool) -> bool:
 
 
 def even_gap_range(
-    log: Log, dataset_range: tuple[float, float] | None
+    log: Log, dataset_range: tuple[float, float] | None, ask: Callable[[], list[Question]]
 ) -> tuple[float, float] | None:
     """The shortest and the longest gap between steps, those of earlier batches included.
 
-    Uneven gaps are refused. None if no episode has two steps so far.
+    Uneven gaps are refused, with the questions that `ask` gives.
+    None if no episode has two steps so far.
     """
     steps = log.steps
     gap_starts = np.flatnonzero(~steps.is_last)
@@ -43,20 +46,23 @@ def even_gap_range(
     else:
         usual_gap = float(np.sort(gaps)[(len(gaps) - 1) // 2])  # The lower median is a real gap.
     most_unusual = np.abs(np.log(gaps / usual_gap)).argmax()
-    raise _uneven_error(log, int(gap_starts[most_unusual]), usual_gap)
+    raise _uneven_error(log, int(gap_starts[most_unusual]), usual_gap, ask())
 
 
-def _uneven_error(log: Log, i: int, usual_gap: float) -> InputError:
+def _uneven_error(log: Log, i: int, usual_gap: float, asked: list[Question]) -> InputError:
     """The error for the gap between steps `i` and `i + 1`."""
     steps = log.steps
     row, next_row = steps.row_number[i : i + 2]
     place = f"rows {row} and {next_row}" if row >= 0 else f"row {next_row} and the last earlier one"
     gap = steps.time[i + 1] - steps.time[i]
     choice = "period=month, or another" if log.dated else "period=LENGTH, a"
-    return InputError(
+    return InputError.of(
         f"The times are uneven: {place}, of {log.describe_episode(steps.episode[i])}, are "
-        f"{describe_gap(gap, log.dated)} apart, and others {describe_gap(usual_gap, log.dated)}. "
-        f"Use {choice} length of time, to sum the rewards in each period and fill in the silent "
-        "ones; or period=row if each row is one step however long it took. If a column says "
-        "when each row stops, as in start/stop survival data, name it with stop=COLUMN."
+        f"{describe_gap(gap, log.dated)} apart, and others "
+        f"{describe_gap(usual_gap, log.dated)}",
+        f"Use {choice} length of time, to sum the rewards in each period and fill in the "
+        "silent ones; or period=row if each row is one step however long it took. If a "
+        "column says when each row stops, as in start/stop survival data, name it with "
+        "stop=COLUMN",
+        *asked,
     )

@@ -6,7 +6,8 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.layout import Data, Reading
-from sparsetd.errors import InputError
+from sparsetd.errors import InputError, Question
+from sparsetd.readers.tables import questions, time_questions
 from sparsetd.readers.tables.censoring import (
     censoring_at_last_rows,
     censoring_at_stops,
@@ -59,11 +60,19 @@ class Stages:
             features = features[self.scan.has_blanks]
         return np.setdiff1d(features, summed_features(self.scan, self.roles))
 
+    def ask_about_steps(self, log: Log) -> list[Question]:
+        """What to ask if a log's rows are not even steps. Only a first batch can choose."""
+        return [] if self.earlier else time_questions.about_steps(log, self.roles, self.options)
+
     def timing_of_rows(self, log: Log) -> Timing:
         """The timing of a log whose rows are its steps. Only `period=row` allows uneven times."""
         gaps = None
         if log.has_times and self.options.period is None:
-            gaps = even_gap_range(log, self.previous.gaps if self.previous else None)
+            gaps = even_gap_range(
+                log,
+                self.previous.gaps if self.previous else None,
+                lambda: self.ask_about_steps(log),
+            )
         return Timing(dated=log.dated, date_order=log.date_order, gaps=gaps)
 
     def periods(
@@ -147,5 +156,7 @@ class Stages:
         if not len(log.steps) and not (self.earlier is None and self.options.arriving):
             raise InputError(
                 "The log gives no transition: no episode has a step up to until. Check until, and "
-                "that the period is not too long."
+                "that the period is not too long.",
+                cause="No episode has a whole step before the end of observation.",
+                questions=[questions.until(), questions.period({})],
             )

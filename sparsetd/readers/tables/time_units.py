@@ -7,6 +7,7 @@ import numpy as np
 from sparsetd._utils.arrays import Array
 from sparsetd.data.layout import Reading, Spell
 from sparsetd.errors import InputError
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.periods import Period
 from sparsetd.readers.tables.steps import Log
@@ -81,7 +82,9 @@ def _unit_error(log: Log, period: Period, unit: str, choice: str) -> InputError:
     return InputError(
         f"The times count {unit}s (row {log.steps.row_number[0]} is "
         f"{describe_time(log.steps.time[0], dated=True)}), but period={period.length / DAY:g} is "
-        f"in days. Use {choice}, or period=day if each day is a step."
+        f"in days. Use {choice}, or period=day if each day is a step.",
+        cause=f"The times count {unit}s, but the length of a step counts days.",
+        questions=[questions.named_period(unit, "day")],
     )
 
 
@@ -101,9 +104,9 @@ def _require_no_calendar_codes(log: Log, earlier_spells: list[Spell]) -> None:
         valid_parts = range(1, code.parts_per_year + 1)
         if len(parts) >= code.min_distinct_times and np.isin(parts, valid_parts).all():
             i = steps.time.argmax()
-            raise InputError(
+            raise InputError.of(
                 f"Row {steps.row_number[i]}: the time {steps.time[i]:.0f} looks like a year and a "
-                f"{code.unit}, and as a number it jumps at each new year. Write it as "
-                f"{_CLEAR_SPELLINGS[code.unit]} and use period={code.unit}; if the times are plain "
-                "numbers, count them from 0."
+                f"{code.unit}, and as a number it jumps at each new year",
+                f"Write it as {_CLEAR_SPELLINGS[code.unit]} and use period={code.unit}; if the "
+                "times are plain numbers, count them from 0",
             )

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sparsetd._utils.arrays import Floats, Mask
 from sparsetd.data.scalars import BLANKS, casefolded
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import (
     N_PROBED_CELLS,
     Cells,
@@ -92,8 +93,10 @@ def utc_offsets_in(zone: str, utc_times: Floats) -> Floats:
     try:
         local = pc.local_timestamp(pa.array(seconds).cast(pa.timestamp("s", zone)))
     except pa.ArrowInvalid:
-        raise InputError(
-            f"The time zone {quoted(zone)} is unknown; use a name such as America/New_York or UTC."
+        raise InputError.of(
+            f"The time zone {quoted(zone)} is unknown",
+            "use a name such as America/New_York or UTC",
+            questions.TIMEZONE,
         ) from None
     return np.asarray(to_numpy(local.cast(pa.int64())) - seconds, float)
 
@@ -175,7 +178,12 @@ def _read_free_form(
     dates_by_order = dict(zip(DateReadings._fields, readings, strict=True))
     date_order = date_order or _infer_date_order(cells, dates_by_order, is_blank, fallback_order)
     dates = dates_by_order[date_order or "day_first"]
-    cells.require(is_blank | ~np.isnan(dates), f"the dates are read {date_order}. Write all alike")
+    fitting_orders = [
+        order for order, each in dates_by_order.items() if (is_blank | ~np.isnan(each)).all()
+    ]
+    asked = [questions.date_order(fitting_orders)] if fitting_orders else []
+    problem = f"the dates are read {date_order}. Write all alike"
+    cells.require(is_blank | ~np.isnan(dates), problem, *asked)
     offsets = _utc_offsets(cells, fields, is_blank)
     seconds = dates + time_of_day - (0 if offsets is None else offsets)
     return Times(seconds, dated=True, date_order=date_order, utc_offsets=offsets)
@@ -237,5 +245,6 @@ def _infer_date_order(
         cells.require(
             agrees(rivals[0]),
             f"that may be more than one date. Say what comes first with {choices}",
+            questions.date_order([order, *rivals]),
         )
     return None if order == "day_first" else order

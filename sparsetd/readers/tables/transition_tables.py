@@ -11,6 +11,7 @@ from sparsetd.data.layout import Data
 from sparsetd.data.transitions import Decisions, Transitions, unless_all_blank, zero_rows
 from sparsetd.data.views import RowView
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.conversion import Conversion, Counts, Timing
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.ordering import require_distinct_times
@@ -37,7 +38,10 @@ def require_no_log_options(roles: Roles, options: TableOptions) -> None:
         raise InputError(
             f"{given_options[0]} applies to logs, but columns {quoted(names[roles.features[0]])} "
             f"and {quoted(names[roles.next_features[0]])} make this a table of transitions. Leave "
-            "it out, or list the second column under ignore."
+            "it out, or list the second column under ignore.",
+            cause=f"Column {quoted(names[roles.next_features[0]])} makes this a table of "
+            "transitions, to which the settings of a log do not apply.",
+            questions=[questions.leave_out(names[roles.next_features[0]])],
         )
 
 
@@ -119,15 +123,18 @@ def _last_rows(log: Log, phi: RowView, phi_next: RowView, roles: Roles) -> Mask:
     if not log.has_ids:
         raise InputError(
             "ending=terminated needs to know which rows end an episode. Add an episode or a "
-            "terminated column, or leave the next state of those rows blank."
+            "terminated column, or leave the next state of those rows blank.",
+            cause="The table does not say which rows end an episode.",
+            questions=[roles.ask_for("terminated", may_be_none=False)],
         )
     breaks_chain = np.append(~follows(phi, phi_next), False) & ~steps.is_last
     if breaks_chain.any():
         i = breaks_chain.argmax()
-        raise InputError(
+        raise InputError.of(
             f"Row {steps.row_number[i + 1]} does not start where row {steps.row_number[i]} stops, "
-            f"so the order of {log.describe_episode(steps.episode[i])} is unclear. Name a time "
-            "column with time=COLUMN."
+            f"so the order of {log.describe_episode(steps.episode[i])} is unclear",
+            "Name a time column with time=COLUMN",
+            roles.ask_for("time", may_be_none=False),
         )
     return steps.is_last
 
@@ -160,10 +167,11 @@ def _require_allowed_blanks(
             continue
         lacks_next_state = is_next_blank.all(axis=1)
         if lacks_next_state.any():
-            raise InputError(
-                f"Row {row_numbers[rows][lacks_next_state.argmax()]} has no next state. If nothing "
-                "follows it, say so with a terminated column or ending=terminated; if it was cut "
-                "off, remove the row."
+            raise InputError.of(
+                f"Row {row_numbers[rows][lacks_next_state.argmax()]} has no next state",
+                "If nothing follows it, say so with a terminated column or ending=terminated; if "
+                "it was cut off, remove the row",
+                questions.ENDED,
             )
 
 

@@ -14,6 +14,7 @@ from sparsetd._utils.arrays import Floats
 from sparsetd.data.layout import Reading
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, NumberParser
 from sparsetd.readers.tables.dates import DAY, looks_dated
 from sparsetd.readers.tables.options import TableOptions
@@ -57,9 +58,10 @@ def require_own_until(options: TableOptions, previous: Reading) -> None:
     earlier = TableOptions.parse(until=previous.options.get("until"))
     kind = kind_of_until(earlier, is_column="until" in previous.roles.values())
     if kind == "time" and not options.until:
-        raise InputError(
-            f"The dataset runs until {quoted(earlier.until)}; say with until how far this "
-            "table does."
+        raise InputError.of(
+            f"The dataset runs until {quoted(earlier.until)}",
+            "say with until how far this table does",
+            questions.until(),
         )
 
 
@@ -118,12 +120,18 @@ def _parse_until(options: TableOptions, dated: bool, date_order: str | None) -> 
         times = read_times(cells, NumberParser(), options.dates, date_order)
     except InputError:
         if looks_dated(cells):  # The order of its parts is in doubt.
-            raise InputError(f"until is {quoted(text)}; write it as 2024-01-31.") from None
+            raise InputError(
+                f"until is {quoted(text)}; write it as 2024-01-31.",
+                cause=f"{quoted(text)} may be more than one date.",
+                questions=[questions.until()],
+            ) from None
         times = None
     if times is None or np.isnan(times.values[0]):
         raise InputError(
             f"until is {quoted(text)}, which is neither a column, end, last_row nor a time such as "
-            "365 or 2024-01-31."
+            "365 or 2024-01-31.",
+            cause=f"{quoted(text)} is neither a time nor a column.",
+            questions=[questions.until()],
         )
     _require_same_form(times, dated)
     if not dated:
@@ -159,7 +167,12 @@ def _to_log_scale(until: Times, log: Log, period: Period) -> Floats:
 
 
 def _require_same_form(until: Times, dated: bool, role: str = "until") -> None:
-    if until.dated and not dated:
-        raise InputError(f"{role} is a date but the times are numbers; give both in the same form.")
-    if dated and not until.dated:
-        raise InputError(f"{role} is a number but the times are dates; give both in the same form.")
+    if until.dated == dated:
+        return
+    forms = "a number but the times are dates" if dated else "a date but the times are numbers"
+    is_until = role == "until"
+    raise InputError(
+        f"{role} is {forms}; give both in the same form.",
+        cause=f"The end of {'observation' if is_until else 'a row'} is {forms}.",
+        questions=[questions.until()] if is_until else [],
+    )

@@ -16,6 +16,7 @@ import python_calamine as calamine
 
 from sparsetd.data.scalars import Decimal, casefolded, decimal_mark
 from sparsetd.errors import InputError, MalformedError, listing, quoted
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.csv_dialect import SAMPLED_ROWS, Dialect, find_header
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.role_assignment import expected_role_names
@@ -57,8 +58,11 @@ def open_workbook(path: Path, options: TableOptions) -> Source:
     header = table.header
     if header is None:
         place = f" in row {options.header_row}" if options.header_row else ""
-        raise InputError(
+        cause = (
             f"The sheet {quoted(table.sheet_name)} has no header with two or more columns{place}."
+        )
+        raise InputError(
+            cause, cause=cause, questions=[questions.HEADER_ROW] if options.header_row else []
         )
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
@@ -84,7 +88,9 @@ def _candidate_names(workbook: calamine.CalamineWorkbook, wanted: str | None) ->
     matches = [name for name in names if casefolded(name) == casefolded(wanted)]
     if not matches:
         raise InputError(
-            f"sheet names {quoted(wanted)}, but the workbook's sheets are {_listed(names)}."
+            f"sheet names {quoted(wanted)}, but the workbook's sheets are {_listed(names)}.",
+            cause=f"The workbook has no sheet {quoted(wanted)}.",
+            questions=[questions.sheet(names)],
         )
     return [wanted] if wanted in matches else matches
 
@@ -119,7 +125,11 @@ def _choose(tables: list[_Table], options: TableOptions) -> _Table:
     if len(holders) == 1:
         return holders[0]
     names = [table.sheet_name for table in tables]
-    raise InputError(f"The workbook has the sheets {_listed(names)}; choose one with sheet.")
+    raise InputError.of(
+        f"The workbook has the sheets {_listed(names)}",
+        "choose one with sheet",
+        questions.sheet(names),
+    )
 
 
 def _listed(names: list[str]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.data.layout import Reading
 from sparsetd.errors import InputError
+from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.dates import DAY, HOUR
 from sparsetd.readers.tables.times import Times, utc_offsets_in
 
@@ -81,7 +82,9 @@ def offsets_at_local_times(local_times: Floats, row_times: Times) -> Floats:
     if np.ptp(row_times.utc_offsets) > _DAYLIGHT_SAVING:
         raise InputError(
             "until has no time zone, and the rows are in several. Write its offset, or name one "
-            "zone for all with timezone=NAME."
+            "zone for all with timezone=NAME.",
+            cause="The rows are in several time zones, and the end of observation has none.",
+            questions=[questions.TIMEZONE],
         )
     order = np.argsort(row_times.local)
     n_earlier_rows = np.searchsorted(row_times.local[order], local_times, "right")
@@ -99,5 +102,7 @@ def require_same_zone(until: Times, row_times: Times) -> None:
     if ((offsets < low) | (offsets > high)).any():
         raise InputError(
             "until is in another time zone than the rows. Write it in theirs, or name the zone in "
-            "which periods start with timezone=NAME, such as America/New_York or UTC."
+            "which periods start with timezone=NAME, such as America/New_York or UTC.",
+            cause="The end of observation is in another time zone than the rows.",
+            questions=[questions.TIMEZONE],
         )
