@@ -1,11 +1,13 @@
 """From a file to a result and back in Firefox, which Selenium drives through geckodriver."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from selenium import webdriver
 from selenium.common import StaleElementReferenceException
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from tests.support.pages import SAVED_BY_LIBREOFFICE
@@ -21,9 +23,13 @@ def program(name):
 def firefox():
     options = webdriver.FirefoxOptions()
     options.add_argument("--headless")
-    options.binary_location = program("firefox")
+    # conda-forge's command is a script, and geckodriver wants the program that it starts.
+    command = program("firefox")
+    options.binary_location = shutil.which(Path(command).with_name("FirefoxApp") / "firefox") or command
     options.set_preference("network.dns.disabled", True)  # It has no business with other hosts.
-    with webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver"))) as driver:
+    service = webdriver.FirefoxService(program("geckodriver"))
+    service.send_remote_shutdown_command = lambda: None  # geckodriver has none, and gets SIGTERM.
+    with webdriver.Firefox(options, service) as driver:
         driver.implicitly_wait(60)
         yield driver
 
@@ -54,7 +60,6 @@ def test_from_a_workbook_to_an_answer_and_back(server, firefox):
 
     firefox.back()
     assert find("[data-role='aktiv']").get_property("value") == "ignore"
-    find("[name=horizon]").clear()
-    find("[name=horizon]").send_keys("6")
+    find("[name=horizon]").send_keys(Keys.END, Keys.BACKSPACE * 2, "6")
     press("Upload and fit")
     wait_for_text("[aria-label='The answer']", "over 6 months")

@@ -88,12 +88,10 @@ def test_what_libreoffice_saved_gives_the_examples_answer(server, page, name):
     choose(page, SAVED_BY_LIBREOFFICE / name)
     if name.endswith("csv"):
         page.get_by_role("radio", name="Western").check()
+        click(page, "Continue")
     roles = {"Kunde": "episode", "Monat": "time", "Umsatz": "reward", "gekündigt": "terminated"}
     for column, role in roles.items():
         page.get_by_label(f"Role of {column}").select_option(role)
-    if name.endswith("csv"):  # Its dates may be the first days of months, or days of January.
-        click(page, "Upload and fit")
-        page.get_by_role("radio", name="February").check()
     model, dataset = upload_and_fit(page, server)
     assert dataset["feature_names"] == ["Tarif", "aktiv", "Rückfragen"]
     assert model["policy_value"]["estimate"] == pytest.approx(original["policy_value"]["estimate"])
@@ -113,5 +111,5 @@ def test_any_of_400_columns_can_get_a_role(server, page, tmp_path):
     page.get_by_label("Role of x250").select_option("reward")
     page.get_by_label("After an episode's last row").select_option("terminated")
     page.get_by_text("Name and method").click()
-    page.get_by_label("Features").select_option("linear")
+    page.get_by_role("combobox", name="Features", exact=True).select_option("linear")
     assert upload_and_fit(page, server)[1]["roles"]["x250"] == "reward"

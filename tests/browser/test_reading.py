@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.files import sheet_rows, workbook
 from tests.support.logs import ward_log
-from tests.support.pages import choose, start_with, upload_and_fit
+from tests.support.pages import choose, click, start_with, upload_and_fit
 
 
 def submit(page, server):
@@ -55,5 +55,6 @@ def test_a_workbook_asks_for_its_sheet(server, page, tmp_path):
     page.goto(server.url)
     choose(page, path)
     page.get_by_role("radio", name="2024").check()
+    click(page, "Continue")
     expect(page.get_by_label("Role of reward")).to_have_value("reward")
     assert submit(page, server)["n_episodes"] == 30

@@ -10,7 +10,7 @@ function showError(within, error) {
     const first = find(".question", within);
     alert.before(element("span", "", "alert-place"));
     first.before(alert);
-    if (!FILE_OPTIONS.includes(error.questions[0].field)) findAll(".question", within).at(-1).append(continueButton());
+    findAll(".question", within).at(-1).append(continueButton());
     find("input", first)?.focus({ preventScroll: true });
   }
   alert.scrollIntoView({ block: blocks.length ? "center" : "nearest" });
@@ -25,7 +25,8 @@ function clearError(within) {
 
 function continueButton() {
   const paragraph = element("p", "");
-  paragraph.append(element("button", "Continue"));
+  // Later steps that are hidden must not keep the form from going on.
+  paragraph.append(Object.assign(element("button", "Continue"), { formNoValidate: Boolean(find("#rest[hidden]")) }));
   return paragraph;
 }
 

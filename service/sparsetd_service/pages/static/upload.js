@@ -6,6 +6,10 @@ const NEWLINE = 10;
 let lastUpload = null;
 // Counts the previews, so that the late answer to an earlier one is dropped.
 let nPreviews = 0;
+// The `fileOptions` under which the listed columns were found.
+let previewedWith = "";
+
+const fileOptions = (form) => new URLSearchParams(givenOptions(form).filter(([name]) => FILE_OPTIONS.includes(name))).toString();
 
 // The part of a file to preview. A text file shows its columns in its first lines.
 async function previewPart(file) {
@@ -24,8 +28,7 @@ async function previewFile(form) {
   find("#rest").hidden = true;
   find("#looking").hidden = false;
   try {
-    const query = new URLSearchParams(givenOptions(form).filter(([name]) => FILE_OPTIONS.includes(name)));
-    const preview = await post(`${ROOT}/datasets/preview?${query}`, await previewPart(file), mediaType(file));
+    const preview = await post(`${ROOT}/datasets/preview?${fileOptions(form)}`, await previewPart(file), mediaType(file));
     if (number !== nPreviews) return;
     // A file with the same columns keeps the roles that were chosen.
     const hasSameColumns = JSON.stringify(preview.names) === JSON.stringify(tablePreview?.names);
@@ -40,6 +43,7 @@ async function previewFile(form) {
 }
 
 function showTable(form, preview, roles) {
+  previewedWith = fileOptions(form);
   listColumns(preview, roles);
   find("#rest").hidden = false;
   followRoles(form);
@@ -64,7 +68,11 @@ function expectedUnits(form) {
 const readingChoices = (form) => JSON.stringify([chosenRoles(), givenOptions(form)]);
 
 async function uploadAndFit(form) {
-  if (find("#rest").hidden) return chosenFile && previewFile(form);
+  if (chosenFile && (find("#rest").hidden || previewedWith !== fileOptions(form))) {
+    previewFile(form);
+    return;
+  }
+  if (find("#rest").hidden) throw new Error("Choose a file first.");
   const reading = readingChoices(form);
   if (lastUpload?.reading !== reading) {
     const query = new URLSearchParams([["name", find(".drop", form).dataset.name], ...givenOptions(form)]);
@@ -95,6 +103,7 @@ FORM_MEMORIES.upload = {
 document.addEventListener("change", ({ target }) => {
   const { form } = target;
   if (form?.dataset.submit !== "upload" || target.type === "file") return;
-  if (FILE_OPTIONS.includes(target.name) && chosenFile) previewFile(form);
+  // The answer to a question waits for its button.
+  if (FILE_OPTIONS.includes(target.name) && chosenFile && !find(".question")) previewFile(form);
   else if (!find("#rest").hidden) followRoles(form);
 });
