@@ -9,7 +9,6 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd.predict.model_file import profile_arrays
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd_service.http.query_lanes import QueryLanes
-from sparsetd_service.jobs.analyses.calibration import Calibrations
 from sparsetd_service.jobs.analyses.profiles import PROFILE, completed
 from sparsetd_service.jobs.analyses.results import Results
 from sparsetd_service.jobs.analyses.runner import AnalysisRunner
@@ -42,7 +41,6 @@ class Context:
         self._analysis_runner = AnalysisRunner(store, self._pool, settings)
         self.results = Results(store, self._analysis_runner)
         self.scorings = Scorings(store, self._analysis_runner, settings)
-        self.calibrations = Calibrations(self.results)
         self.query_lanes = QueryLanes(self._pool, settings, store.incoming)
         followers = (
             self.names.drop_outdated,

@@ -1,9 +1,7 @@
 """The model that `sparsetd.fit` returns."""
 
 import functools
-import os
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from sparsetd.analysis.segments import Segments, segments
@@ -42,10 +40,8 @@ class Model(SavedModel, result.Model):
         """
         return self._calibration
 
-    def report(
-        self, path: str | os.PathLike[str] | None = None, *, title: str | None = None
-    ) -> str:
-        """The model's report as one HTML page with no script, which is written to any `path`."""
+    def _report(self, title: str | None, wait: float | None) -> str:
+        from sparsetd.api.report_sections import report_sections
         from sparsetd.report import document  # Jinja is slow to import.
 
         values = document.model_values(
@@ -55,12 +51,10 @@ class Model(SavedModel, result.Model):
             features=records.feature_records(self, document.N_FEATURES),
             path=records.path_records(self),
             bound=self.bound(),
-            units=self._units,
+            terms=self._terms,
         )
-        html = document.render_report(values, asdict(self.calibration()))
-        if path is not None:
-            Path(path).write_text(html, "utf-8")
-        return html
+        seconds = document.REPORT_WAIT_SECONDS if wait is None else wait
+        return document.render_report(values, report_sections(self, seconds))
 
     @functools.cached_property
     def _calibration(self) -> Calibration:
@@ -78,4 +72,4 @@ class Model(SavedModel, result.Model):
     def _summary(self) -> Summary:
         features = records.feature_records(self, N_PRINTED_FEATURES)
         effects = map(asdict, self.effects)
-        return model_summary(records.model_record(self), features, self._units, effects)
+        return model_summary(records.model_record(self), features, self._terms, effects)

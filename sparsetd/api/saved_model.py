@@ -20,7 +20,7 @@ from sparsetd.predict.predictor import File, Predictor
 from sparsetd.predict.rule import Rule
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import function_summary
-from sparsetd.report.units import Units
+from sparsetd.report.terms import Terms
 
 if TYPE_CHECKING:
     from sparsetd.analysis.backtest import Backtest
@@ -111,6 +111,28 @@ class SavedModel(Predictor):
         cutoff = cutoff.isoformat() if isinstance(cutoff, date) else cutoff
         return backtest(*self._data_to_refit(table, options), cutoff, steps)
 
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        wait: float | None = None,
+    ) -> str:
+        """The model's report as one HTML page with no script, which is written to any `path`.
+
+        It leaves out the analyses that it does not reach in `wait` seconds, by default 60. A saved
+        model has no data to analyse, so its report has only the effects and any rule.
+        """
+        html = self._report(title, wait)
+        if path is not None:
+            Path(path).write_text(html, "utf-8")
+        return html
+
+    def _report(self, title: str | None, wait: float | None) -> str:
+        from sparsetd.report import document  # Jinja is slow to import.
+
+        return document.render_saved_report(self.function, self._terms, title)
+
     def _data_to_refit(self, table: Any, options: dict[str, Any]) -> tuple[Data, FitOptions]:
         from sparsetd.api import refitting  # Loading needs no training code.
 
@@ -129,11 +151,11 @@ class SavedModel(Predictor):
         raise InputError("A saved model holds no data; give it a table.")
 
     @property
-    def _units(self) -> Units:
-        return Units.of(self.function.profile.reading if self.function.profile else None)
+    def _terms(self) -> Terms:
+        return Terms.of(self.function.profile.reading if self.function.profile else None)
 
     def _summary(self) -> Summary:
-        return function_summary(self.function, self._units)
+        return function_summary(self.function, self._terms)
 
 
 def load(file: File) -> SavedModel:

@@ -26,7 +26,7 @@ from sparsetd.predict.predictor import Queries
 from sparsetd.predict.value_function import Answer, ValueFunction
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import N_PRINTED_FEATURES, model_summary
-from sparsetd.report.units import Units
+from sparsetd.report.terms import Terms
 
 _MAX_JSON_ENTRIES = 2000
 """For more than this, downloading the value function is cheaper than sending the states."""
@@ -128,9 +128,14 @@ class RemoteModel(Resource, Queries):
         """
         return self._analyses.result("calibration", retry=retry)
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The model's report as one HTML page with no script, which is written to any `path`."""
-        html = self._transport.send("GET", f"{self._path}/report").text
+    def report(
+        self, path: str | os.PathLike[str] | None = None, *, wait: float | None = None
+    ) -> str:
+        """The model's report as one HTML page with no script, which is written to any `path`.
+
+        It leaves out the analyses that take longer than `wait` seconds, by default 60.
+        """
+        html = self._transport.send("GET", f"{self._path}/report", params={"wait": wait}).text
         if path is not None:
             Path(path).write_text(html, "utf-8")
         return html
@@ -150,14 +155,14 @@ class RemoteModel(Resource, Queries):
     def _summary(self) -> Summary:
         features = []
         effects = []
-        units = Units()
+        terms = Terms()
         if self.status == "succeeded":
             # The record alone still gives the value if the server is gone or the client closed.
             with contextlib.suppress(RuntimeError):
                 features = self._get("features", limit=N_PRINTED_FEATURES).features
-                units = Units(**self._get("units"))
+                terms = Terms(**self._get("units"))
                 effects = self.effects
-        return model_summary(self, features, units, effects)
+        return model_summary(self, features, terms, effects)
 
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))

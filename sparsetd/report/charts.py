@@ -4,17 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparsetd.report.wording import format_number
+from sparsetd.report.numbers import format_short
 
 Point = tuple[float, float]
 
 # The edges of the plot, in the coordinates that the macro `chart` of figures.html draws in.
-_LEFT = 60
 _RIGHT = 428
 _TOP = 26
 _BOTTOM = 226
 
 _TICKS_WANTED = 5
+_CHARACTER_WIDTH = 10
+"""The width of a digit on a phone, where the labels are largest."""
+_LABEL_GAP = 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Axis:
     start: float
     end: float
     log: bool = False
+    whole: bool = False
+    """Whether only whole numbers occur, as years do."""
 
     def position(self, value: float) -> float:
         scaled = math.log10(value) if self.log else value
@@ -59,15 +63,34 @@ class Axis:
         else:
             values = [multiple * step for multiple in multiples]
             # Ticks that are close together but far from 0 need more digits to differ.
-            digits = 3 + max(0, math.floor(math.log10(abs(self.high) / step + 1)) - 1)
-        return [(self.position(value), format_number(value, digits)) for value in values]
+            farthest = max(abs(self.low), abs(self.high))
+            digits = 3 + max(0, math.floor(math.log10(farthest / step + 1)) - 1)
+        largest = max(map(abs, values), default=0)
+        return [
+            (self.position(value), format_short(value, digits, value if self.log else largest))
+            for value in values
+        ]
+
+    @property
+    def label_width(self) -> int:
+        """The room that the longest label needs."""
+        return _LABEL_GAP + _CHARACTER_WIDTH * max((len(text) for _, text in self.ticks), default=0)
+
+    @property
+    def spaced_ticks(self) -> list[tuple[float, str]]:
+        """As many of the ticks as have room side by side."""
+        ticks = self.ticks
+        if len(ticks) < 2:
+            return ticks
+        gap = abs(ticks[1][0] - ticks[0][0])
+        return ticks[:: math.ceil(self.label_width / gap)]
 
     def _tick_step(self) -> float:
         """A step of 1, 2 or 5 times a power of ten; whole decades on a wide logarithmic axis."""
         ideal = (self.high - self.low) / _TICKS_WANTED
         unit = 10.0 ** math.floor(math.log10(ideal))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= ideal * 0.9)
-        if self.log and self.high - self.low > 1.5:
+        if self.whole or (self.log and self.high - self.low > 1.5):
             return max(step, 1)
         return step
 
@@ -84,11 +107,22 @@ class Chart:
     """Where a vertical line is drawn."""
 
     @classmethod
-    def linear(cls, description: str, series: list[Series], *, x_title: str, y_title: str) -> Chart:
-        """A chart with two linear axes that hold all its points."""
-        low, high = _padded_range(_x_values(series))
-        x_axis = Axis(x_title, low, high, start=_LEFT, end=_RIGHT)
-        return cls(description=description, x=x_axis, y=_y_axis(y_title, series), series=series)
+    def linear(
+        cls,
+        description: str,
+        series: list[Series],
+        *,
+        x_title: str,
+        y_title: str,
+        y_range: Sequence[float] = (),
+    ) -> Chart:
+        """A chart with two linear axes that hold all its points, and any `y_range`."""
+        y_axis = _y_axis(y_title, series, y_range)
+        values = _x_values(series)
+        low, high = _padded_range(values)
+        whole = not any(value % 1 for value in values)
+        x_axis = Axis(x_title, low, high, start=y_axis.label_width, end=_RIGHT, whole=whole)
+        return cls(description=description, x=x_axis, y=y_axis, series=series)
 
     @classmethod
     def along_path(
@@ -97,13 +131,13 @@ class Chart:
         """A chart over λ, on a logarithmic axis that falls to the right and cannot show λ = 0."""
         lambdas = [*_x_values(series), chosen_lambda]
         low, high = _padded_range([math.log10(lam) for lam in lambdas if lam])
-        x_axis = Axis(
-            "Penalty λ, from strong to weak", low, high, start=_RIGHT, end=_LEFT, log=True
-        )
+        y_axis = _y_axis(y_title, series)
+        title = "Penalty λ, from strong to weak"
+        x_axis = Axis(title, low, high, start=_RIGHT, end=y_axis.label_width, log=True)
         return cls(
             description=description,
             x=x_axis,
-            y=_y_axis(y_title, series),
+            y=y_axis,
             series=series,
             chosen_lambda=chosen_lambda or None,
         )
@@ -113,9 +147,9 @@ def _x_values(all_series: list[Series]) -> list[float]:
     return [x for series in all_series for x, _ in series.points]
 
 
-def _y_axis(title: str, all_series: list[Series]) -> Axis:
-    """An axis that holds every point and every error bar."""
-    values = [y for series in all_series for _, y in series.points]
+def _y_axis(title: str, all_series: list[Series], more: Sequence[float] = ()) -> Axis:
+    """An axis that holds every point, every error bar, and `more`."""
+    values = [*more, *(y for series in all_series for _, y in series.points)]
     for series in all_series:
         for (_, y), half_width in zip(series.points, series.half_widths, strict=False):
             values += [y - half_width, y + half_width]

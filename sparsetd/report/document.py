@@ -1,17 +1,27 @@
-"""A model's report: one HTML page that loads nothing and runs no script."""
+"""A model's report: one HTML page that loads nothing and runs no script.
 
+Its slow parts are *sections*. Each has a template of its name, which shows the JSON of an analysis
+or the `reason` why there is none. The service's page fetches them later.
+"""
+
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from sparsetd.predict.effects import find_effects
+from sparsetd.predict.effects import Effect, find_effects
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.report.model_charts import Row, Rows, calibration_chart, path_chart, validation_chart
+from sparsetd.report import wording
+from sparsetd.report.model_charts import Row, Rows, path_chart, validation_chart
+from sparsetd.report.summary import function_summary
 from sparsetd.report.templating import environment
-from sparsetd.report.units import Units
-from sparsetd.report.wording import discount_sentences, leading_columns, value_sentences
+from sparsetd.report.terms import Terms
 
 N_FEATURES = 40
 """No part of a report shows more than this many of the most important features."""
+REPORT_WAIT_SECONDS = 60
+"""How long a report waits for its sections by default."""
+UNFINISHED = "This was not ready in time. Ask for the report again, with a longer wait."
+FAILED = "This could not be worked out."
 
 _TEMPLATES = environment()
 
@@ -24,21 +34,20 @@ def model_values(
     features: Rows,
     path: Rows,
     bound: Row,
-    units: Units,
+    terms: Terms,
 ) -> dict[str, Any]:
     """What report.html shows of a model, from the JSON of the API. A deleted dataset is None."""
-    background = function.background  # A model of release 0.2.0 may have none.
-    effects = find_effects(function, background) if background else []
-    sentences = [
-        *value_sentences(model, units),
-        *discount_sentences(model["settings"]["gamma"], units),
-    ]
+    sections = kept_sections(function)
+    effects = sections["effects"]["effects"] if sections else []
     return {
         "model": model,
+        "settings": model["settings"],
         "dataset": dataset,
-        "sentences": sentences,
-        "units": units,
-        "drivers": leading_columns(model, map(asdict, effects)),
+        "terms": terms,
+        "sections": sections,
+        "sentences": list(wording.value_sentences(model, terms)),
+        "discount": list(wording.discount_sentences(model["settings"]["gamma"], terms)),
+        "drivers": wording.leading_columns(model, map(asdict, effects)),
         "features": [feature for feature in features if feature["importance"]],
         "n_weights": function.reported_weights.size,
         "path_chart": path_chart(path, features, function),
@@ -48,13 +57,38 @@ def model_values(
     }
 
 
-def render_report(values: Row, calibration: Row) -> str:
-    """The report of a model, from its `model_values` and its calibration."""
-    return _TEMPLATES.get_template("report.html").render(
-        values,
-        is_report=True,
-        calibration=calibration,
-        calibration_chart=calibration_chart(calibration["bins"]),
+def kept_sections(function: ValueFunction) -> dict[str, Row]:
+    """The sections that need no data. A model of release 0.2.0 may have none."""
+    if function.profile is None:
+        return {}
+    rule = function.profile.rule
+    return {
+        "effects": {"effects": effects_of(function)},
+        "rule": rule.model_dump() if rule else {"reason": "The policy has no short description."},
+    }
+
+
+def effects_of(function: ValueFunction) -> list[Effect]:
+    """A model's effects; none for one that keeps nothing of its data."""
+    return find_effects(function, function.background) if function.background else []
+
+
+def render_report(values: Row, sections: Mapping[str, Row]) -> str:
+    """The report of a model, from its `model_values` and the sections that those lack."""
+    template = _TEMPLATES.get_template("report.html")
+    return template.render(values, sections={**values["sections"], **sections})
+
+
+def render_saved_report(function: ValueFunction, terms: Terms, title: str | None) -> str:
+    """The report of a saved model, which has neither data nor a record of its fit."""
+    lacking = {"reason": "A file of release 0.2.0 does not hold this. Download the model again."}
+    return _TEMPLATES.get_template("saved_report.html").render(
+        name=title or "A saved model",
+        summary=function_summary(function, terms),
+        settings=function.profile.options if function.profile else {},
+        terms=terms,
+        sections=kept_sections(function) or {"effects": lacking, "rule": lacking},
+        actions=action_shares(function),
     )
 
 

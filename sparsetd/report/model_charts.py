@@ -8,7 +8,8 @@ import numpy as np
 from sparsetd._utils.arrays import Floats
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.report.charts import Chart, Series
-from sparsetd.report.wording import feature_title, format_number
+from sparsetd.report.numbers import format_number
+from sparsetd.report.wording import feature_title
 
 Row = Mapping[str, Any]
 Rows = Sequence[Row]

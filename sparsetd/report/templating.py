@@ -6,7 +6,10 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from sparsetd.report import wording
+from sparsetd.report import numbers, wording
+from sparsetd.report.backtest_wording import backtest_sentences
+from sparsetd.report.effect_figures import effect_figures
+from sparsetd.report.model_charts import calibration_chart
 
 _FOLDER = Path(__file__).with_name("templates")
 
@@ -23,10 +26,16 @@ def environment(*more_folders: Path) -> jinja2.Environment:
     templates.globals |= {
         "style": Markup((_FOLDER / "page.css").read_text("utf-8")),
         "METHOD_NAMES": wording.METHOD_NAMES,
+        "backtest_sentences": backtest_sentences,
+        "calibration_chart": calibration_chart,
+        "effect_figures": effect_figures,
     }
     templates.filters |= {
-        "number": wording.format_number,
-        "rounded": wording.format_estimate,
+        "number": numbers.format_number,
+        "rounded": numbers.format_estimate,
+        "change": numbers.format_change,
+        "level": numbers.format_level,
+        "confidence": lambda delta: f"{100 * (1 - delta):g}%",
         "count": "{:,}".format,
         "percent": _format_percent,
         "when": _format_time,

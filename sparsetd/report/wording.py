@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from sparsetd.report.units import Units
+from sparsetd.report.numbers import format_estimate, format_number
+from sparsetd.report.terms import Terms
 
 METHOD_NAMES = {
     "lstd": "LSTD",
@@ -22,30 +23,8 @@ _POLICY_NAMES = {"action": "always {}", "model_id": "that of model {}", "column"
 _N_LEADING_COLUMNS = 3
 _MIN_MENTIONED_SHARE = 0.01
 """Less of a value than this may be extrapolated without a word."""
-
-
-def format_number(value: float | None, digits: int = 4) -> str:
-    """A number to `digits` significant digits, with an exponent only if it is tiny or huge."""
-    if value is None:
-        return "–"
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value + 0:.{digits - 1}g}"  # Adding 0 turns −0.0 into 0.0.
-    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
-    text = f"{value:,.{decimals}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def format_estimate(estimate: Mapping[str, Any]) -> list[str]:
-    """An estimate and the ends of any interval, to the second digit of the interval's width."""
-    if not estimate["interval"]:
-        return [format_number(estimate["estimate"])]
-    low, high = estimate["interval"]
-    values = [estimate["estimate"], low, high]
-    width = high - low
-    if not 1e-7 < width < 1e12:
-        return [format_number(value) for value in values]
-    decimals = max(1 - math.floor(math.log10(width)), 0)
-    return [f"{round(value, decimals) + 0.0:,.{decimals}f}" for value in values]
+_MIN_YEARLY_WEIGHT = 0.01
+"""Where a year leaves less of a reward, the yearly rate would be thousands of per cent."""
 
 
 def feature_title(feature: Mapping[str, Any]) -> str:
@@ -76,18 +55,22 @@ def leading_columns(model: Mapping[str, Any], effects: Iterable[Mapping[str, Any
     return [each["column"] for each in islice(effects, _N_LEADING_COLUMNS) if each["importance"]]
 
 
-def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
-    """Sentences that give the policy's value and, if it has a baseline, the comparison."""
+def value_sentences(model: Mapping[str, Any], terms: Terms) -> Iterator[str]:
+    """Sentences that give the policy's value and, if it has a baseline, the gain as the last."""
     value = model["policy_value"]
-    policy = model["settings"].get("policy")
-    delta = model["settings"]["delta"]
-    subject = "An episode's first state" if value["over"] == "first_states" else "A visited state"
-    unit = units.of_value(discounted=model["settings"]["gamma"] < 1)
-    unit = f" {unit}" if unit else ""
-    horizon = model["settings"].get("horizon")
-    span = f" over {units.steps(horizon)}" if horizon else ""
+    settings = model["settings"]
+    policy = settings.get("policy")
+    delta = settings["delta"]
+    is_new = value["over"] == "first_states"
+    subject = f"new {terms.episode}" if is_new else "state in the data"
+    verb = "lasts" if terms.counts_steps and is_new else "is worth"
+    unit = f" {terms.of_value(discounted=settings['gamma'] < 1)}".rstrip()
+    span = ""
+    if horizon := settings.get("horizon"):
+        span = f" of the first {horizon:,}" if verb == "lasts" else f" over {terms.steps(horizon)}"
+    suffix = f"{unit}{span} on average"
     if policy in (None, "logged"):
-        yield _estimate_sentence(f"{subject} is worth", value, delta, f"{unit} on average{span}")
+        yield _estimate_sentence(f"A {subject} {verb}", value, delta, suffix)
         if (value["extrapolated"] or 0) >= _MIN_MENTIONED_SHARE:
             yield (
                 f"About {value['extrapolated']:.0%} of that is extrapolated: it lies beyond the "
@@ -95,30 +78,68 @@ def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
             )
         return
     kind = "learned" if policy == "optimal" else "given"
-    opening = f"Under the {kind} policy, {subject.lower()} is worth"
-    yield _estimate_sentence(opening, value, delta, f"{unit} on average{span}")
-    yield _estimate_sentence("Under the baseline it is worth", value["baseline"], delta)
-    if value["difference"]["estimate"] is not None:
-        yield _estimate_sentence("The difference is", value["difference"], delta)
+    yield _estimate_sentence(f"Under the {kind} policy, a {subject} {verb}", value, delta, suffix)
+    is_logged = settings.get("baseline") in (None, "logged")
+    baseline = "With the logged decisions" if is_logged else "Under the baseline"
+    yield _estimate_sentence(f"{baseline}, that is", value["baseline"], delta)
+    per_episode = f" per {terms.episode}" if is_new else ""
+    yield _gain_sentence(value, delta, unit + per_episode)
 
 
-def discount_sentences(gamma: float, units: Units) -> Iterator[str]:
-    """Any discount γ in the log's unit of time, with its half-life of log(½) / log(γ) steps."""
+def discount_sentences(gamma: float, terms: Terms) -> Iterator[str]:
+    """Any discount γ in the log's unit of time, and per year where that unit is known.
+
+    The half-life is log(½) / log(γ) steps. With n steps a year, the yearly rate is γ⁻ⁿ − 1.
+    """
     if gamma == 0:
-        yield f"Only the first {units.step} counts."
-    elif gamma < 1:
-        half_life = math.log(0.5) / math.log(gamma) * units.step_length
-        yield (
-            f"Each {units.step} counts {gamma:.10g} times the one before, so a reward counts half "
-            f"after {units.duration(format_number(half_life, 2))}."
-        )
+        yield f"Only the first {terms.step} counts."
+    if not 0 < gamma < 1:
+        return
+    half_life = math.log(0.5) / math.log(gamma) * terms.step_length
+    yield (
+        f"Each {terms.step} counts {_format_gamma(gamma)} times the one before, so a reward counts "
+        f"half after {terms.duration(format_number(half_life, 2))}."
+    )
+    if terms.steps_per_year is None:
+        return
+    weight = gamma**terms.steps_per_year
+    if weight < _MIN_YEARLY_WEIGHT:
+        yield "A reward a year away counts for almost nothing."
+    else:
+        yield f"That is a discount rate of {format_number(100 * (1 / weight - 1), 3)}% a year."
+
+
+def _format_gamma(gamma: float) -> str:
+    """γ with the decimals that give 1 − γ three digits, as in 0.9 and 0.99209."""
+    return format_number(gamma, 2 - math.floor(math.log10(1 - gamma)))
+
+
+def _gain_sentence(value: Mapping[str, Any], delta: float, suffix: str) -> str:
+    """A gain is shown only by an interval that lies wholly above 0."""
+    gain = value["difference"]
+    said = (value["reason"], value["baseline"]["reason"])
+    reason = "" if gain["reason"] in (None, *said) else f" {gain['reason']}"
+    if gain["estimate"] is None:
+        return f"No gain is shown, since the difference cannot be measured.{reason}"
+    if not gain["interval"]:
+        difference = format_number(gain["estimate"])
+        return f"No gain is shown: the difference of {difference}{suffix} has no interval.{reason}"
+    low, high = gain["interval"]
+    if low > 0:
+        opening = "The policy gains"
+    elif high < 0:
+        opening = "The policy does worse: the difference is"
+    else:
+        opening = "No gain is shown, since the interval includes 0: the difference is"
+    return _estimate_sentence(opening, gain, delta, suffix)
 
 
 def _estimate_sentence(
     opening: str, estimate: Mapping[str, Any], delta: float, suffix: str = ""
 ) -> str:
     if estimate["estimate"] is None:
-        return f"{opening} an unknown amount. {estimate['reason']}"
+        unknown = "an unknown time" if opening.endswith("lasts") else "an unknown amount"
+        return f"{opening} {unknown}. {estimate['reason']}"
     point, *interval = format_estimate(estimate)
     statement = f"{opening} {point}{suffix}"
     if not interval:

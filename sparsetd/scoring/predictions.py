@@ -73,6 +73,11 @@ class Predictions:
     def n_episodes(self) -> int:
         return len(self._roster.is_over)
 
+    @property
+    def is_terminated(self) -> Mask:
+        """Of each episode, in the order of the ids."""
+        return self._roster.is_over
+
     @functools.cached_property
     def has_whole_times(self) -> bool:
         """Whether all times are whole numbers or, if they are dates, whole days."""

@@ -11,6 +11,7 @@ import sparsetd
 from tests.support.decisions import chain_walk
 from tests.support.problems import complete_episodes, linear_system
 from tests.support.server import detail, expect
+from tests.support.stories import cohorts
 
 SUBSCRIPTIONS = Path(__file__).parents[2] / "examples" / "subscriptions.csv"
 PLAY = chain_walk(4, [2, 3]).play(100, 10)
@@ -42,6 +43,7 @@ def test_every_model_has_small_pages(server, data, options):
         f"/models/{model}/report",
         f"/ui/compare?model={model}&model={other}",
     ]
+    paths += [f"/ui/models/{model}/sections/{name}" for name in ("segments", "extremes")]
     for path in *paths, f"/ui/datasets/{dataset['id']}", "/", "/ui/models", "/ui/datasets":
         response = server.get(path)
         assert response.status_code == 200, path
@@ -163,9 +165,28 @@ def test_pages_and_summaries_use_the_users_names_and_units(server):
         report = model.report()
     assert "<h1>&lt;monthly&gt;: export (deleted)</h1>" in report
     for html in page, report:
-        assert "in &#39;paid&#39; on average over 12 months" in html
-        assert "rewards of the next 12 months" in html
+        assert re.search(r"A new customer is worth [\d.]+ in paid over 12 months on average", html)
         assert re.findall("<strong>(.*?)</strong>", html.partition("<script")[0]) == [
             "plan",
             "active",
         ]
+
+
+def test_sections_follow_the_dataset_and_outlive_it(server):
+    log, roles = cohorts(n_accounts=40)
+    with sparsetd.Client(server.url) as client:
+        dataset = client.upload(log[log.AccountID < 30], **roles)
+        model = client.fit(dataset, horizon=3, basis="linear", method="lstd")
+
+        def section(name, **params):
+            response = server.get(f"/ui/models/{model.id}/sections/{name}", params=params)
+            assert response.status_code == 200
+            return response.text
+
+        assert "the 30 accounts that had not ended" in section("extremes")
+        client.append(dataset, log[log.AccountID >= 30])
+        assert "the 40 accounts that had not ended" in section("extremes")
+        assert re.search(r"(?s)<select.*&lt;b&gt;.*not a column", section("segments", by="<b>"))
+        client.delete(dataset)
+    for name in "extremes", "segments", "backtest":
+        assert "The dataset has been deleted." in section(name)

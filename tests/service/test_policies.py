@@ -115,5 +115,5 @@ def test_the_command_compares_a_column_of_a_log_with_a_fixed_action(server, tmp_
     )
     command = [COMMAND, "fit", tmp_path / "log.csv", "--url", server.url, *flags.split()]
     lines = subprocess.check_output(command, text=True).splitlines()
-    assert lines[0].startswith("Under the given policy, an episode's first state is worth 8.")
-    assert lines[2].startswith("The difference is 6.")
+    assert lines[0].startswith("Under the given policy, a new episode is worth 8.")
+    assert lines[2].startswith("The policy gains 6.")

@@ -47,14 +47,14 @@ def test_a_lifetime_is_stated_in_the_logs_time(times, options, phrase):
     options = {"time": "when"} | options
     log = regular_log(times).rename(columns={"when": options["time"]})
     model = sparsetd.fit(log, reward=1, ending="terminated", gamma=1, method="lstd", **options)
-    assert f"is worth {phrase} on average" in str(model)
+    assert f"A new episode lasts {phrase} on average" in str(model)
 
 
 def test_a_horizon_and_a_discount_are_stated_in_the_logs_time():
     log = regular_log(dates("30D")).assign(paid=2)
     roles = {"time": "when", "reward": "paid", "ending": "terminated"}
     text = str(sparsetd.fit(log, **roles, horizon=2, gamma=0.5, method="lstd"))
-    assert "worth 3 in 'paid' on average over 2 periods of 30 days" in text
+    assert "worth 3 in paid over 2 periods of 30 days on average" in text
     assert "a reward counts half after 30 days." in text
     assert Units.of(None).of_value() == ""
 
@@ -90,7 +90,7 @@ def test_local_and_remote_models_say_the_same(model, server, tmp_path):
     assert "is worth" in str(remote)  # The client is closed.
     model.report(tmp_path / "local.html")
     local, served = ((tmp_path / f"{name}.html").read_text() for name in ("local", "remote"))
-    assert local.partition("<details")[0] == served.partition("<details")[0]
+    assert local.partition("Technical details")[0] == served.partition("Technical details")[0]
     assert not re.search(r"<script|<i>paid|\bNone\b", local)
 
 

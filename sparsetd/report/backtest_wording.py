@@ -1,0 +1,34 @@
+"""A backtest in plain words, from the JSON of the API."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sparsetd.report.numbers import format_level, format_number
+from sparsetd.report.terms import Terms
+
+_MIN_ADVANTAGE = 0.02
+"""Errors that differ by a smaller share are called about the same."""
+
+
+def backtest_sentences(backtest: Mapping[str, Any], terms: Terms, delta: float) -> Iterator[str]:
+    """What was tested, how the total came out, and whether a simple forecast did better."""
+    counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
+    cutoff = f"{'step ' if counts_steps else ''}{format_level(backtest['cutoff'])}"
+    yield (
+        f"Fitted again on what was known up to {cutoff}, the model predicted the next "
+        f"{terms.steps(backtest['steps'])} for {terms.count(backtest['n_episodes'])}."
+    )
+    if backtest["total_ratio"] is not None:
+        interval = ""
+        if ends := backtest["total_ratio_interval"]:
+            interval = f" ({100 * (1 - delta):g}% interval {ends[0]:.0%} to {ends[1]:.0%})"
+        yield f"Its total was {backtest['total_ratio']:.0%} of the actual one{interval}."
+    error = backtest["rmse"]
+    simplest = min(baseline["rmse"] for baseline in backtest["baselines"].values())
+    if abs(error - simplest) <= _MIN_ADVANTAGE * simplest:
+        verdict = "about the same as the better of two simple forecasts"
+    elif error < simplest:
+        verdict = "less than either simple forecast"
+    else:
+        verdict = "so a simple forecast did better"
+    yield f"For one {terms.episode} it was typically off by {format_number(error, 3)}, {verdict}."
