@@ -84,6 +84,10 @@ def backtest(
     steps = int(steps) if isinstance(steps, np.integer) else steps
     if steps is not None and not (isinstance(steps, int) and 1 <= steps <= MAX_HORIZON):
         raise InputError(f"steps is {quoted(steps)}; use a whole number from 1 to {MAX_HORIZON:,}.")
+    if options.policy not in (None, "logged"):
+        return Backtest(
+            reason="What followed shows only the logged policy, so another cannot be backtested."
+        )
     if not options.follows_log:
         return Backtest(
             reason="What followed shows only the logged policy, so a backtest is for its values, "

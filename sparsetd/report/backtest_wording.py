@@ -12,11 +12,10 @@ _MIN_ADVANTAGE = 0.02
 
 def backtest_sentences(backtest: Mapping[str, Any], terms: Terms, delta: float) -> Iterator[str]:
     """What was tested, how the total came out, and whether a simple forecast did better."""
-    counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
-    cutoff = f"{'step ' if counts_steps else ''}{format_level(backtest['cutoff'])}"
+    span = terms.step if backtest["steps"] == 1 else terms.steps(backtest["steps"])
     yield (
-        f"Fitted again on what was known up to {cutoff}, the model predicted the next "
-        f"{terms.steps(backtest['steps'])} for {terms.count(backtest['n_episodes'])}."
+        f"Fitted again on what was known up to {_cutoff(backtest, terms)}, the model predicted the "
+        f"next {span} for {terms.count(backtest['n_episodes'])}."
     )
     if backtest["total_ratio"] is not None:
         interval = ""
@@ -32,3 +31,12 @@ def backtest_sentences(backtest: Mapping[str, Any], terms: Terms, delta: float) 
     else:
         verdict = "so a simple forecast did better"
     yield f"For one {terms.episode} it was typically off by {format_number(error, 3)}, {verdict}."
+
+
+def _cutoff(backtest: Mapping[str, Any], terms: Terms) -> str:
+    """A date as it is, and a number with what it counts, as in "week 15"."""
+    cutoff = backtest["cutoff"]
+    if isinstance(cutoff, str):
+        return cutoff
+    counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
+    return f"{'step' if counts_steps else terms.time_unit or 'time'} {format_level(cutoff)}"

@@ -1,9 +1,10 @@
 """The columns by which a page or a report can divide the episodes."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sparsetd.data.layout import Column, Layout
+from sparsetd.data.layout import Layout
 from sparsetd.predict.effects import Effect
 
 N_TRIED = 3
@@ -15,15 +16,13 @@ _MAX_OFFERED = 1000
 
 def segment_columns(layout: Layout, n_features: int, effects: Sequence[Effect]) -> list[str]:
     """The states' columns without leaks: those that move the value most, then labels and flags."""
-    columns = layout.columns
-    if columns is None:
-        columns = [Column(name=name) for name in layout.names(n_features)]
+    if layout.columns is None:
+        names = layout.names(n_features)
+    else:
+        columns = sorted(layout.columns, key=lambda column: column.kind == "number")
+        names = [column.name for column in columns if not column.left_out]
     importance = {effect.column: effect.importance for effect in effects}
-    ranked = sorted(
-        (column for column in columns if not column.left_out),
-        key=lambda column: (-importance.get(column.name, 0), column.kind == "number"),
-    )
-    return [column.name for column in ranked[:_MAX_OFFERED]]
+    return heapq.nlargest(_MAX_OFFERED, names, key=lambda name: importance.get(name, 0))
 
 
 def is_undivided(segments: Mapping[str, Any]) -> bool:

@@ -47,7 +47,7 @@ def test_the_summary_says_how_much_is_extrapolated(server, tmp_path):
     log.to_csv(tmp_path / "log.csv", index=False)
     share = sparsetd.fit(sparsetd.read_table(log), horizon=12).policy_value.extrapolated
     summary = run(server, COMMAND, "fit", tmp_path / "log.csv", "--horizon", "12").stdout
-    assert " on average over 12 steps (95% interval" in summary
+    assert " over 12 steps on average (95% interval" in summary
     assert f"About {share:.0%} of that is extrapolated" in summary
 
 

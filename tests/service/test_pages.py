@@ -184,7 +184,7 @@ def test_sections_follow_the_dataset_and_outlive_it(server):
             return response.text
 
         assert "the 30 accounts that had not ended" in section("extremes")
-        client.append(dataset, log[log.AccountID >= 30])
+        client.append(dataset, log[log.AccountID >= 30], until=roles["until"])
         assert "the 40 accounts that had not ended" in section("extremes")
         assert re.search(r"(?s)<select.*&lt;b&gt;.*not a column", section("segments", by="<b>"))
         client.delete(dataset)
