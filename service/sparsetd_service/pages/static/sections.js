@@ -19,7 +19,7 @@ async function fetchSection(address) {
 
 async function loadSection(section, address = section.dataset.load) {
   if (section.hasAttribute("aria-busy")) return;
-  const status = find("[role=status]", section);
+  const status = find("[aria-live]", section);
   status.textContent = section.dataset.waiting;
   section.setAttribute("aria-busy", "true");
   try {
