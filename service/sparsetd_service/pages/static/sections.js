@@ -1,4 +1,4 @@
-// The parts of a model's page that are fetched later, since they may take a refit.
+// The parts of a page that are fetched later, since they may take a refit.
 
 // The pauses, in milliseconds, after which a failed request is sent again before the reader is told.
 const SECTION_RETRY_PAUSES = [1000, 3000];
@@ -19,14 +19,14 @@ async function fetchSection(address) {
 
 async function loadSection(section, address = section.dataset.load) {
   if (section.hasAttribute("aria-busy")) return;
-  const status = find("[aria-live]", section);
+  const [content, status] = section.children;
   status.textContent = section.dataset.waiting;
   section.setAttribute("aria-busy", "true");
   try {
     const html = await fetchSection(address);
     const focusedId = section.contains(document.activeElement) && document.activeElement.id;
     // This is a template of the server's, which has escaped what it holds.
-    section.firstElementChild.innerHTML = html;
+    content.innerHTML = html;
     status.textContent = "";
     if (focusedId) document.getElementById(focusedId)?.focus();
   } catch (error) {
@@ -47,6 +47,10 @@ document.addEventListener("submit", (event) => {
 
 INITIALISERS.push(() => {
   for (const section of findAll("[data-load]")) {
+    // What the page says in a section's place becomes its status line, below what is fetched.
+    section.dataset.waiting = section.textContent.trim();
+    const status = Object.assign(element("p", "", "soft"), { ariaLive: "polite" });
+    section.replaceChildren(element("div", ""), status);
     const fold = section.closest("details:not([open])");
     if (fold) fold.addEventListener("toggle", () => loadSection(section), { once: true });
     else loadSection(section);
