@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from sparsetd.data.step_durations import SECONDS_IN
 from sparsetd.report.nouns import PLAIN_NOUN, noun_of, plural
-from sparsetd.report.units import _SECONDS_IN, Units
+from sparsetd.report.units import Units
 
 if TYPE_CHECKING:
     from sparsetd.data.layout import Reading
@@ -34,7 +35,7 @@ class Terms(Units):
         """None where the data names no unit of time."""
         if self.time_unit is None:
             return None
-        return _SECONDS_IN["year"] / (_SECONDS_IN[self.time_unit] * self.step_length)
+        return SECONDS_IN["year"] / (SECONDS_IN[self.time_unit] * self.step_length)
 
     def count(self, n_episodes: int) -> str:
         """So many episodes, as in "1,200 customers"."""
