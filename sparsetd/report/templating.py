@@ -30,11 +30,21 @@ def environment(*more_folders: Path) -> jinja2.Environment:
         "count": "{:,}".format,
         "percent": _format_percent,
         "when": _format_time,
+        "shorten": shorten,
         "basis": wording.basis_name,
         "policy": wording.policy_name,
         "feature_title": wording.feature_title,
     }
     return templates
+
+
+def shorten(name: object, length: int) -> str:
+    """`name` in at most `length` characters. The cut is in the middle, so that both ends show."""
+    text = str(name)
+    if len(text) <= length:
+        return text
+    n_last = length // 2
+    return f"{text[: length - n_last - 1]}…{text[len(text) - n_last :]}"
 
 
 def _format_percent(share: float) -> str:
