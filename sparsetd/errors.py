@@ -36,14 +36,20 @@ class Diagnostic:
 
 def quoted(value: object) -> str:
     """A user's name or value in quotes, cut short enough for a message."""
-    text = str(value)
-    if len(text) > _MAX_ECHO_LENGTH:
-        text = text[: _MAX_ECHO_LENGTH - len("...")] + "..."
-    return repr(text)
+    return repr(_echo(value))
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
     """The first `most` of a user's names or values, joined by commas for a message."""
-    texts = [str(item)[:_MAX_ECHO_LENGTH] for item in islice(items, most + 1)]
+    texts = [_echo(item) for item in islice(items, most + 1)]
     joined = ", ".join(texts[:most])
     return f"{joined} and more" if len(texts) > most else joined
+
+
+def _echo(value: object) -> str:
+    """`value` as text. A long one loses its middle, since names often differ only at the end."""
+    text = str(value)
+    if len(text) <= _MAX_ECHO_LENGTH:
+        return text
+    n_kept = (_MAX_ECHO_LENGTH - len("...")) // 2
+    return f"{text[:n_kept]}...{text[-n_kept:]}"

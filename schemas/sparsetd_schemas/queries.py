@@ -65,7 +65,9 @@ class Values(Response):
     )
     q: dict[str, list[float | None]] | None = Field(None, description="By action, for each state.")
     supported: dict[str, list[bool]] | None = Field(None, description="By action, for each state.")
-    sampling_errors: list[float] | None = Field(None, description="If asked for; null if unknown.")
+    sampling_errors: list[float | None] | None = Field(
+        None, description="If asked for; null if unknown, for all the states or for one."
+    )
     base: list[float] | None = Field(None, description="With explain: the average state's value.")
     contributions: dict[str, list[float]] | None = Field(
         None, description="With explain: by column, what it adds to `base` for each state."

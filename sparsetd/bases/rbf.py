@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats
+from sparsetd._utils.arrays import Floats, row_slices
 from sparsetd.bases.expansion import Size
 from sparsetd.bases.inputs import Inputs
 from sparsetd.bases.numeric import MAX_DEFAULT_FEATURES, NumericExpansion, feature_budget
@@ -25,6 +25,9 @@ _MAX_GRID_COLUMNS = 3
 _MAX_DEFAULT_GRID_POINTS = 100
 _MIN_DEFAULT_GRID_SIDE = 3
 _MAX_DEFAULT_GRID_SIDE = 10
+_MAX_WIDTHS_FROM_DATA = 2
+"""The data sees only the tail of a bump further away. A weight that fits that tail is huge at the
+centre: 7 times as large at two widths, and 90 times at three."""
 
 # Centres need only be spread over the data, so k-means runs briefly and on a sample.
 _K_MEANS_ROUNDS = 8
@@ -83,7 +86,7 @@ class Rbf(NumericExpansion):
             centers = np.array([np.ravel(point) for point in parameters.centers], float)[:, varies]
             widths = inputs.scales * _median_spacing(centers / inputs.scales)
         elif _fills_grid(parameters.centers, len(inputs.numeric)):
-            centers, widths = _grid_centers(parameters.centers, inputs)
+            centers, widths = _grid_centers(parameters.centers, inputs, batches)
         else:
             centers, widths = _cluster_centers(parameters.centers, inputs, batches)
         if parameters.width is not None:
@@ -140,22 +143,40 @@ def _grid_side(n_centers: int, d: int) -> int:
     return round(math.pow(n_centers, 1 / d))
 
 
-def _grid_centers(n_centers: int, inputs: Inputs) -> tuple[Floats, Floats]:
-    """An even grid over the usual range, and its spacing as the widths."""
+def _grid_centers(
+    n_centers: int, inputs: Inputs, batches: Sequence[Transitions]
+) -> tuple[Floats, Floats]:
+    """The points of a grid that lie near the data, and the grid's mean spacing as the widths."""
     side = _grid_side(n_centers, len(inputs.numeric))
-    low, high = inputs.usual_range
-    axes = [np.unique(np.linspace(*ends, side)) for ends in zip(low, high, strict=True)]
+    sample = _sample(n_centers, inputs, batches)
+    columns = zip(sample.T, *inputs.usual_range, strict=True)
+    axes = [_grid_axis(values, low, high, side) for values, low, high in columns]
+    widths = np.array([np.ptp(axis) / (len(axis) - 1) if len(axis) > 1 else 1 for axis in axes])
     centers = np.array(list(itertools.product(*axes)))
-    return centers, np.where(high > low, (high - low) / (side - 1), 1)
+    points = (sample - inputs.means) / widths
+    scaled = (centers - inputs.means) / widths
+    blocks = (scaled[rows] for rows in row_slices(len(scaled), len(points)))
+    squares = np.concatenate([_squared_distances(block, points).min(axis=1) for block in blocks])
+    return centers[squares <= max(_MAX_WIDTHS_FROM_DATA**2, squares.min())], widths
+
+
+def _grid_axis(values: Floats, low: float, high: float, side: int) -> Floats:
+    """`side` even points from `low` to `high`, or the column's own levels if it has fewer."""
+    levels = np.unique(values.clip(low, high))
+    return levels if 1 < len(levels) < side else np.unique(np.linspace(low, high, side))
+
+
+def _sample(n_centers: int, inputs: Inputs, batches: Sequence[Transitions]) -> Floats:
+    """The numeric inputs of enough rows to place `n_centers`."""
+    n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS_PER_CENTER * n_centers, _MAX_SAMPLE_ROWS))
+    return inputs.numbers(inputs.of_states(sample_rows(batches, n_rows).phi))
 
 
 def _cluster_centers(
     n_centers: int, inputs: Inputs, batches: Sequence[Transitions]
 ) -> tuple[Floats, Floats]:
     """The k-means centres of a standardized sample, and widths from their spacing."""
-    n_rows = max(_MIN_SAMPLE_ROWS, min(_SAMPLE_ROWS_PER_CENTER * n_centers, _MAX_SAMPLE_ROWS))
-    sample = inputs.numbers(inputs.of_states(sample_rows(batches, n_rows).phi))
-    z_scores = (sample - inputs.means) / inputs.scales
+    z_scores = (_sample(n_centers, inputs, batches) - inputs.means) / inputs.scales
     centers = inputs.means + inputs.scales * _k_means(z_scores, n_centers)
     width = _median_spacing(centers / inputs.scales)
     d = len(inputs.numeric)

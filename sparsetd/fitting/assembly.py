@@ -40,6 +40,9 @@ def assemble_model(problem: Problem, result: FitResult) -> Model:
 def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
     features = problem.statistics.features
     takes_step = problem.basis and problem.basis.history_is_step
+    value_range = None if result.actions else problem.value_range
+    # A table's values are averages, and those of the user's own features are left to the user.
+    can_overshoot = problem.basis and problem.basis.expansion and not problem.basis.tabular
     return ValueFunction(
         weights=result.state_weights,
         low=np.where(problem.used, features.low, -np.inf),
@@ -49,7 +52,8 @@ def _value_function(problem: Problem, result: FitResult) -> ValueFunction:
         basis=problem.basis,
         given_names=None if problem.basis else problem.layout.feature_names,
         actions=result.actions,
-        value_range=problem.value_range if problem.auto and not result.actions else None,
+        value_range=value_range if problem.auto else None,
+        possible_range=value_range if can_overshoot and not problem.auto else None,
         steps=find_steps(problem.uploaded, problem.layout) if takes_step else None,
     )
 

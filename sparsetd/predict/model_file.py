@@ -38,6 +38,8 @@ def to_arrays(function: ValueFunction) -> dict[str, Array]:
         arrays["basis"] = _byte_array(function.basis.model_dump_json().encode())
     if function.value_range:
         arrays["value_range"] = np.array(function.value_range)
+    if function.possible_range:
+        arrays["possible_range"] = np.array(function.possible_range)
     if function.steps:
         arrays["steps"] = _byte_array(function.steps.model_dump_json().encode())
     arrays |= profile_arrays(function)
@@ -68,7 +70,8 @@ def from_arrays(stored: Mapping[str, Array]) -> ValueFunction:
         covariance_factor=arrays["spread"],
         basis=basis,
         given_names=given_names,
-        value_range=tuple(arrays["value_range"].tolist()) if "value_range" in arrays else None,
+        value_range=_read_range(arrays, "value_range"),
+        possible_range=_read_range(arrays, "possible_range"),
         steps=Steps.model_validate_json(arrays["steps"].tobytes()) if "steps" in arrays else None,
         actions=_read_actions(arrays) if "provenance" in arrays else None,
     )
@@ -93,6 +96,10 @@ def action_arrays(values: ActionValues) -> dict[str, Array]:
         "support.tolerance": values.support.tolerance,
         "support.delays": values.support.delays,
     }
+
+
+def _read_range(arrays: Mapping[str, Array], name: str) -> tuple[float, float] | None:
+    return tuple(arrays[name].tolist()) if name in arrays else None
 
 
 def _read_actions(arrays: Mapping[str, Array]) -> ActionValues:

@@ -89,7 +89,7 @@ class Queries(ABC):
         if errors is None:
             return None
         if single:
-            return float(errors[0])
+            return None if np.isnan(errors[0]) else float(errors[0])
         return frames.column_like(errors, "sampling_error", _states(phi, observations))
 
     def check(

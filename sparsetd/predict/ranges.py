@@ -4,6 +4,7 @@ The check goes column by column, over features or over raw inputs. It is our own
 misses a new combination of ordinary values.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ _MARGIN = 0.5
 """New data often passes the old extremes a little, so this share of the range is allowed."""
 _CONSTANT_MARGIN = 1e-6
 """A column that never varied may differ by this share of its size, as when rounded to float32."""
+_VALUE_MARGIN = 0.02
+"""A fitted value may pass what the rewards allow by this share of the larger limit, as noise."""
 
 _MAX_ROWS_LISTED = 10
 _MAX_FEATURES_LISTED = 10
@@ -143,6 +146,24 @@ class RangeCheck:
             is_unusual = (values < self.floor[columns]) | (values > self.ceiling[columns])
         rows = in_rows(np.asarray(is_unusual.any(axis=1)))
         return f"{subject}{rows} {rule.finding}, so the value is a guess."
+
+
+def diagnose_values(
+    values: Floats, possible: tuple[float, float], outside: Mask | None
+) -> list[Diagnostic]:
+    """A warning of values beyond the `possible` range. States `outside` the data have their own."""
+    low, high = possible
+    margin = _VALUE_MARGIN * max((abs(end) for end in possible if math.isfinite(end)), default=0)
+    is_impossible = (values < low - margin) | (values > high + margin)
+    if outside is not None:
+        is_impossible &= ~outside
+    if not is_impossible.any():
+        return []
+    message = (
+        f"The value{in_rows(is_impossible)} cannot be right: the rewards in the data allow only "
+        f"{low:.6g} to {high:.6g}. The model does not fit such a state."
+    )
+    return [Diagnostic("impossible_value", message)]
 
 
 def in_rows(is_flagged: Mask) -> str:

@@ -21,7 +21,7 @@ from sparsetd.predict.background import Background
 from sparsetd.predict.network import Network
 from sparsetd.predict.profile import Profile
 from sparsetd.predict.queried_states import ObservationExpander, QueriedStates
-from sparsetd.predict.ranges import RangeCheck, in_rows
+from sparsetd.predict.ranges import RangeCheck, diagnose_values, in_rows
 from sparsetd.predict.step_sweep import StepSweep
 from sparsetd.predict.steps import Steps
 
@@ -39,7 +39,10 @@ class Answer:
 
     values: Floats
     sampling_errors: Floats | None = None
-    """The standard errors of `values`; None if they were not asked for, or are unknown."""
+    """The standard errors of `values`; None if they were not asked for, or are unknown.
+
+    NaN for a state of which the data says nothing.
+    """
     diagnostics: list[Diagnostic] = field(default_factory=list)
     """Which of the states are unlike any in the data."""
     recommendation: Recommendation | None = None
@@ -67,6 +70,8 @@ class ValueFunction:
     actions: ActionValues | None = None
     value_range: tuple[float, float] | None = None
     """The least and the greatest value that the rewards allow, if answers are held to them."""
+    possible_range: tuple[float, float] | None = None
+    """The same range, if answers stay φ(s)ᵀw and one outside it gets a diagnostic."""
     steps: Steps | None = None
     """What the fit found out about the step, if that is the basis's only history."""
     profile: Profile | None = None
@@ -129,8 +134,15 @@ class ValueFunction:
         if states.averaged is not None and answer.sampling_errors is not None:
             errors = self._with_averaging(answer.sampling_errors, states)
             answer = replace(answer, sampling_errors=errors)
-        if states.diagnostics:
-            answer = replace(answer, diagnostics=states.diagnostics)
+        if states.outside is not None and answer.sampling_errors is not None:
+            # No weight that was fitted bears on such a state, which is not the same as certainty.
+            answer.sampling_errors[states.outside & (answer.sampling_errors == 0)] = np.nan
+        diagnostics = states.diagnostics
+        if self.possible_range and observations is not None:
+            impossible = diagnose_values(answer.values, self.possible_range, states.outside)
+            diagnostics = diagnostics + impossible
+        if diagnostics:
+            answer = replace(answer, diagnostics=diagnostics)
         if answer.recommendation and states.averaged is not None and self._sweep:
             answer = self._over_steps(answer, states, mask, sweeps_steps)
         lacks_history = states.averaged is not None and not self.query_steps
@@ -240,7 +252,10 @@ class ValueFunction:
         components = dense(phi[:, self.covariance_columns] @ self.covariance_factor.T)
         scales = np.maximum(np.abs(components).max(axis=1), np.finfo(float).tiny)
         components /= scales[:, None]
-        return np.asarray(scales * np.sqrt(np.vecdot(components, components)))
+        errors: Floats = scales * np.sqrt(np.vecdot(components, components))
+        if self.basis and self.basis.tabular:
+            errors[zero_rows(phi)] = np.nan
+        return errors
 
     def _with_averaging(self, errors: Floats, states: QueriedStates) -> Floats:
         """`errors` plus that of the mean over histories. The same luck moves both, so they add."""
@@ -288,7 +303,7 @@ class ValueFunction:
         matrix = feature_matrix("phi", phi)
         self._require_width(matrix.shape[1])
         diagnostics = self._feature_check.diagnose(matrix)
-        outside = self._feature_check.rows_outside(matrix) if diagnostics and self.labels else None
+        outside = self._feature_check.rows_outside(matrix) if diagnostics else None
         return QueriedStates([matrix], diagnostics, outside)
 
     def _require_width(self, width: int) -> None:

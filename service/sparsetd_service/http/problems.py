@@ -68,7 +68,7 @@ def problem_response(
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    """Answer every exception with a problem or, under /ui/, an expected one with a page."""
+    """Answer every exception with a problem or, where a person will read it, with a page."""
     for error_type in (*_STATUS_BY_ERROR, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(error_type, error_response)
 
@@ -76,11 +76,26 @@ def add_error_handlers(app: FastAPI) -> None:
 async def error_response(request: Request, error: Exception) -> Response:
     if is_disk_full(error):
         error = DiskFullError()
+    problem = _error_problem(request, error)
+    status = problem.status_code
+    is_page = f"{request.url.path}/".startswith("/ui/")
+    if not (is_page or (status == 404 and _is_navigation(request))):
+        return problem
+    # The other errors speak of routes and parameters, which a reader of pages never sees.
+    detail = str(error) if type(error) in _STATUS_BY_ERROR else None
+    headers = {k: v for k, v in problem.headers.items() if not k.startswith("content-")}
+    return render_page("error", {"status": status, "detail": detail}, status=status, headers=headers)
+
+
+def _is_navigation(request: Request) -> bool:
+    """Whether a browser asks for a page. Some HTTP libraries also list text/html, among others."""
+    accepted = request.headers.get("accept", "")
+    return accepted == "text/html" or "application/xhtml+xml" in accepted
+
+
+def _error_problem(request: Request, error: Exception) -> Response:
     status = _STATUS_BY_ERROR.get(type(error))
     if status:
-        if request.url.path.startswith("/ui/"):
-            values = {"title": HTTPStatus(status).phrase, "detail": str(error)}
-            return render_page("error", values, status=status)
         return problem_response(status, str(error))
     if isinstance(error, RequestValidationError):
         return problem_response(422, describe_errors(error.errors()))
