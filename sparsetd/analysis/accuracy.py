@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from sparsetd._utils.arrays import Floats
 
-_MIN_EPISODES = 10
+MIN_EPISODES = 10
 """Fewer say too little about their own variance for an interval."""
 _TIE_DIGITS = 10
 """Values that agree to so many digits of the largest differ by rounding alone, and tie."""
@@ -47,7 +47,7 @@ def ratio_interval(
     shares = weights / weights.sum()
     n_effective = 1 / (shares @ shares)
     mean_actual = shares @ actual
-    if round(n_effective) < _MIN_EPISODES or not mean_actual:
+    if round(n_effective) < MIN_EPISODES or not mean_actual:
         return None
     pairs = np.stack([predicted, actual]) / mean_actual
     ratio = pairs[0] @ shares

@@ -24,6 +24,7 @@ from sparsetd.errors import Diagnostic, FitError, InputError, quoted
 from sparsetd.estimation.preparation import first_batches
 from sparsetd.options.fit import MAX_HORIZON, FitOptions
 
+UNLINKED_REASON = "The rows do not follow one another in episodes, so nothing says what came next."
 _STEPS_AS_TIME = Diagnostic(
     "steps_as_time",
     "The dataset keeps no evenly spaced times, so the cutoff is a step of each episode, counted "
@@ -90,10 +91,8 @@ def backtest(
             "by elastic_net_td, lasso_td or lstd."
         )
     data = settled(Data(first_batches(data.batches, options), data.layout))
-    if not (log_reading(data) or Trajectories.of(data.batches).are_linked):
-        return Backtest(
-            reason="The rows do not follow one another in episodes, so nothing says what came next."
-        )
+    if not has_episodes(data):
+        return Backtest(reason=UNLINKED_REASON)
     panel = Panel.of(data)
     times = StepTimes.of(panel)
     window = choose_window(panel, times, options, cutoff, steps)
@@ -115,7 +114,7 @@ def _test(
     n_known = times.n_known(times.read(window.cutoff))
     past = cut(panel, n_known, times.stamp(n_known - 1))
     outcomes = Outcomes.of(panel.rewards, n_known, steps, options.gamma)
-    if reason := _lack_of_data(past, outcomes):
+    if reason := lack_of_data(past, outcomes):
         return Backtest(reason=reason)
     try:
         refit = forecast(
@@ -147,7 +146,13 @@ def _test(
     )
 
 
-def _lack_of_data(past: Data, outcomes: Outcomes) -> str | None:
+def has_episodes(data: Data) -> bool:
+    """Whether the rows follow one another, as a backtest needs."""
+    return bool(log_reading(data) or Trajectories.of(data.batches).are_linked)
+
+
+def lack_of_data(past: Data, outcomes: Outcomes) -> str | None:
+    """Why nothing can be tested at a cutoff, if that is so."""
     if not any(batch.n for batch in past.batches):
         return "The span is too short: no episode has two steps by the cutoff."
     if not len(outcomes.episodes):

@@ -84,7 +84,9 @@ async def error_response(request: Request, error: Exception) -> Response:
     # The other errors speak of routes and parameters, which a reader of pages never sees.
     detail = str(error) if type(error) in _STATUS_BY_ERROR else None
     headers = {k: v for k, v in problem.headers.items() if not k.startswith("content-")}
-    return render_page("error", {"status": status, "detail": detail}, status=status, headers=headers)
+    return render_page(
+        "error", {"status": status, "detail": detail}, status=status, headers=headers
+    )
 
 
 def _is_navigation(request: Request) -> bool:

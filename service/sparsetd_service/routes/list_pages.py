@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from sparsetd_service.context import Service
+from sparsetd_service.pages.model_list import list_models
 from sparsetd_service.pages.render import render_page
 from sparsetd_service.routes.datasets import describe_dataset
 
@@ -17,7 +18,7 @@ _ROWS_PER_PAGE = 25
 @router.get("/")
 def home_page(service: Service) -> Response:
     datasets = service.store.datasets.page(_N_RECENT)
-    models = service.store.models.page(_N_RECENT)
+    models = list_models(service.store, _N_RECENT)
     return render_page("home", {"datasets": datasets, "models": models})
 
 
@@ -29,14 +30,14 @@ def datasets_page(service: Service, cursor: Cursor = None) -> Response:
 
 @router.get("/ui/models")
 def models_page(service: Service, cursor: Cursor = None) -> Response:
-    models = service.store.models.page(_ROWS_PER_PAGE, cursor)
+    models = list_models(service.store, _ROWS_PER_PAGE, cursor)
     return render_page("models", {"models": models})
 
 
 @router.get("/ui/datasets/{dataset_id}")
 def dataset_page(dataset_id: str, service: Service, cursor: Cursor = None) -> Response:
     dataset = describe_dataset(service.store.datasets.get(dataset_id))
-    models = service.store.models.page(_ROWS_PER_PAGE, cursor, dataset_id)
+    models = list_models(service.store, _ROWS_PER_PAGE, cursor, dataset_id)
     return render_page("dataset", {"dataset": dataset, "models": models})
 
 

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import xxhash
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from sparsetd.data.diagnostics import diagnose_layout, diagnose_lost_steps
-from sparsetd.data.layout import Layout
+from sparsetd.data.layout import Layout, Reading
 from sparsetd_storage.db.batch_records import read_batch_records
 from sparsetd_storage.db.database import Database, Page
 from sparsetd_storage.db.keys import RequestKey, record_key
@@ -127,6 +128,13 @@ class Datasets:
         if row is None:
             raise NotFoundError("dataset", dataset_id)
         return DatasetSummary(**_summary_fields(row))
+
+    def readings(self, dataset_ids: Collection[str]) -> dict[str, Reading | None]:
+        """How each of these datasets that still exists was read, without the rest of its layout."""
+        query = select(datasets.c.id, datasets.c.layout["reading"])
+        with self._database.read() as connection:
+            rows = connection.execute(query.where(datasets.c.id.in_(dataset_ids))).all()
+        return {key: Reading.model_validate(reading) if reading else None for key, reading in rows}
 
     def page(self, limit: int, cursor: int | None = None) -> Page[DatasetSummary]:
         page = self._database.page(_SELECT_SUMMARIES, limit, cursor)
