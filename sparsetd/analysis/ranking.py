@@ -4,6 +4,7 @@ Every refit knows the same past and forecasts the same episodes. The test is tha
 Mariano (1995) for equal squared error, over independent episodes in place of times.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -77,14 +78,14 @@ def rank(
 
     ids = panel.ids[outcomes.episodes]
     predicted = np.empty((len(contenders), len(ids)))
+
+    def report(n_finished: int, done: float) -> None:
+        progress((n_finished + done) / len(contenders))
+
     try:
         for i, options in enumerate(contenders):
-            predicted[i] = forecast(
-                past,
-                refit_options(options, window.steps),
-                ids,
-                lambda done, i=i: progress((i + done) / len(contenders)),  # type: ignore[misc]
-            ).values
+            refit = refit_options(options, window.steps)
+            predicted[i] = forecast(past, refit, ids, functools.partial(report, i)).values
     except (FitError, InputError) as error:
         return Ranking(reason=f"The earlier part of the data cannot be fitted alone. {error}")
 

@@ -25,7 +25,7 @@ _MAX_GRID_COLUMNS = 3
 _MAX_DEFAULT_GRID_POINTS = 100
 _MIN_DEFAULT_GRID_SIDE = 3
 _MAX_DEFAULT_GRID_SIDE = 10
-_MAX_WIDTHS_FROM_DATA = 2
+_MAX_WIDTHS_FROM_DATA = 1
 """The data sees only the tail of a bump further away. A weight that fits that tail is huge at the
 centre: 7 times as large at two widths, and 90 times at three."""
 
@@ -157,7 +157,7 @@ def _grid_centers(
     scaled = (centers - inputs.means) / widths
     blocks = (scaled[rows] for rows in row_slices(len(scaled), len(points)))
     squares = np.concatenate([_squared_distances(block, points).min(axis=1) for block in blocks])
-    return centers[squares <= max(_MAX_WIDTHS_FROM_DATA**2, squares.min())], widths
+    return centers[squares <= max(_MAX_WIDTHS_FROM_DATA**2, squares.min()) + _SAME_POINT], widths
 
 
 def _grid_axis(values: Floats, low: float, high: float, side: int) -> Floats:

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 import sparsetd
 from tests.support.decisions import chain_walk
 from tests.support.fits import start_long_fit
+from tests.support.server import Server
 
 SUBSCRIPTIONS = Path(__file__).parents[2] / "examples" / "subscriptions.csv"
 ROLES = {"episode": "customer", "time": "month", "reward": "paid", "terminated": "cancelled"}
@@ -78,9 +79,9 @@ def test_a_comparison_says_what_differs_and_which_predicts_better(server, page, 
     blind = server.fit(batches, **settings, ignore=["size"], delta=0.2)
     early = server.fit(batches, **settings, n_batches=1)
     verdict = compare(page, server, blind, early)
-    expect(verdict).to_contain_text("batches: the first of 2 predicts better")
+    expect(verdict).to_contain_text("“all columns” predicts better")
     expect(verdict).to_contain_text("Only the batches that all of them saw")
-    expect(column_headings(page)).to_have_text(["batches: all 2", "batches: the first of 2"])
+    expect(column_headings(page)).to_have_text(["without size", "all columns"])
     expect(page.locator(".notes li")).to_have_text(
         [re.compile("different batches"), re.compile("different levels")]
     )
@@ -91,6 +92,7 @@ def test_a_comparison_says_what_differs_and_which_predicts_better(server, page, 
     expect(compare(page, server, early, lean)).to_contain_text("No winner")
     later = server.fit(batches, **settings)
     expect(compare(page, server, early, later)).to_contain_text("because it is the same")
+    expect(column_headings(page)).to_have_text(["batches: the first of 2", "batches: all 2"])
 
     page.goto(f"{server.url}/ui/datasets/{batches['id']}")
     expect(page.get_by_role("cell", name="the first of 2", exact=True)).to_have_count(1)
@@ -127,6 +129,17 @@ def test_a_fit_is_followed_through_lost_requests(server, page, look):
     )
     expect(page.get_by_role("main")).not_to_contain_text(re.compile("γ|Lasso"))
     look("cancelled")
+
+
+@pytest.mark.slow
+def test_a_fit_is_followed_through_a_restart(page, tmp_path):
+    with Server(tmp_path, workers=1) as first:
+        _, model = start_long_fit(first)
+        page.goto(f"{first.url}/ui/models/{model['id']}")
+    expect(page.get_by_role("status")).to_contain_text("Reconnecting")
+    with Server(tmp_path, workers=1, port=first.url.rpartition(":")[2]) as second:
+        second.post(f"/models/{model['id']}/cancel")
+        expect(page.get_by_role("link", name="Try other settings")).to_be_visible()
 
 
 def test_a_deleted_fit_is_no_longer_followed(server, page):

@@ -41,6 +41,7 @@ def test_every_model_has_small_pages(server, data, options):
         f"/ui/models/{model}",
         f"/models/{model}/report",
         f"/ui/compare?model={model}&model={other}",
+        f"/ui/compare/ranking?model={model}&model={other}",
     ]
     for path in *paths, f"/ui/datasets/{dataset['id']}", "/", "/ui/models", "/ui/datasets":
         response = server.get(path)
@@ -116,6 +117,25 @@ def test_a_page_that_is_not_there_says_so(server):
     response = server.get("/ui/models/<b>")
     assert response.status_code == 404
     assert "&lt;b&gt;" in response.text
+
+
+def test_errors_are_pages_for_people_and_problems_for_programs(server):
+    refused = server.post("/ui/models")
+    assert (refused.status_code, refused.headers["allow"]) == (405, "GET, HEAD")
+    assert refused.headers["content-type"].startswith("text/html")
+    assert detail(404, server.get("/nothing", headers={"Accept": "text/html, image/gif, */*"}))
+    browser = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+    assert "no such page" in server.get("/models/gone", headers=browser).text
+
+
+def test_an_unseen_state_has_no_sampling_error(server):
+    model = server.fit(server.upload(PLAY), gamma=0.9, basis="one_hot", method="lstd")
+    path = f"/models/{model['id']}/value?sampling_error=true"
+    seen, unseen = server.post(path, json={"observations": [[1], [1.5]]}).json()["sampling_errors"]
+    assert seen > 0
+    assert unseen is None
+    answer = server.query(model, "value", observation=1.5, sampling_error=True)
+    assert answer["sampling_error"] is None
 
 
 def test_pages_show_a_horizon_and_a_trace(server):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparsetd.report.units import Units
-from sparsetd_service.pages.questions import batches_seen, discount, question
+from sparsetd_service.pages.questions import batches_seen, particulars, question
 from sparsetd_storage.db.database import Page
 from sparsetd_storage.db.models import ModelRecord
 from sparsetd_storage.store import Store
@@ -13,7 +13,7 @@ from sparsetd_storage.store import Store
 class ListedModel:
     model: ModelRecord
     question: str
-    discount: str | None
+    particulars: list[str]
     has_dataset: bool
 
     def batches_seen(self, n_batches: int) -> str:
@@ -29,11 +29,10 @@ def list_models(
     items = []
     for model in page.items:
         units = Units.of(readings.get(model.dataset_id))
-        gamma = model.settings["gamma"]
         listed = ListedModel(
             model=model,
             question=question(model.settings, units),
-            discount=discount(gamma, units) if 0 < gamma < 1 else None,
+            particulars=particulars(model.settings, units),
             has_dataset=model.dataset_id in readings,
         )
         items.append(listed)

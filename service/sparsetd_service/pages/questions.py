@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparsetd.errors import listing
+from sparsetd.options.fit import FitOptions
 from sparsetd.report.units import Units
 from sparsetd.report.wording import METHOD_NAMES, basis_name, format_number, policy_name
 
 Settings = Mapping[str, Any]
 
-_NAMED_SETTINGS = frozenset(
-    ("gamma", "horizon", "policy", "baseline", "delta", "n_batches", "method", "basis")
-)
+_ASKED_SETTINGS = ("gamma", "horizon", "policy", "baseline", "delta", "n_batches")
+_NAMED_SETTINGS = (*_ASKED_SETTINGS, "method", "basis", "features", "ignore")
 """Those that have words of their own. The others go by their names in the API."""
-_COLUMN_LISTS = {"features": "Only the columns", "ignore": "Without the columns"}
+_ALL_COLUMNS = "all columns"
+_MAX_COLUMNS_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,6 @@ def question(settings: Settings, units: Units) -> str:
     return f"{amount} in the long run" if settings["gamma"] else f"{amount} in one {units.step}"
 
 
-def discount(gamma: float, units: Units) -> str:
-    """The discount as a rate, as in "discounted 10% per month"."""
-    if gamma == 1:
-        return "not discounted"
-    return f"discounted {format_number(100 * (1 - gamma), 6)}% per {units.step}"
-
-
 def batches_seen(settings: Settings, n_batches: int) -> str:
     """Which of a dataset's `n_batches` a model saw, as in "all 3" or "the first 2 of 3"."""
     n_seen = settings.get("n_batches") or n_batches
@@ -61,11 +55,11 @@ def asked_facts(settings: Settings, units: Units, n_batches: int) -> list[Fact]:
     """What a model was asked, and of which data."""
     horizon = settings.get("horizon")
     span = units.steps(horizon) if horizon else "no limit"
-    rate = discount(settings["gamma"], units)
+    rate = _discount(settings["gamma"], units)
     policy = policy_name(settings.get("policy"))
     baseline = policy_name(settings.get("baseline"))
     batches = batches_seen(settings, n_batches)
-    level = f"{100 * (1 - settings['delta']):.12g}%"
+    level = _level(settings)
     other_question = "so their values answer different questions"
     return [
         Fact("Policy", policy, f"policy: {policy}", f"value different policies, {other_question}"),
@@ -101,16 +95,34 @@ def method_facts(options: Settings) -> list[Fact]:
     """How a model was fitted, from the options as they were asked for."""
     method = METHOD_NAMES[options["method"]]
     basis = basis_name(options)
-    facts = [Fact("Method", method, method), Fact("Basis", basis, f"{basis} basis")]
+    columns = _columns(options)
+    facts = [
+        Fact("Columns", columns, columns),
+        Fact("Method", method, method),
+        Fact("Basis", basis, f"{basis} basis"),
+    ]
     others = {name: value for name, value in options.items() if name not in _NAMED_SETTINGS}
     if isinstance(options.get("basis"), Mapping):
         others |= {name: value for name, value in options["basis"].items() if name != "kind"}
     for name, value in others.items():
         if value is not None:
-            title = _COLUMN_LISTS.get(name, name)
             text = listing(value if isinstance(value, list) else [value])
-            facts.append(Fact(title, text, f"{title.lower()} {text}"))
+            facts.append(Fact(name, text, f"{name} {text}"))
     return facts
+
+
+def particulars(settings: Settings, units: Units) -> list[str]:
+    """Phrases that tell a model from others of the same question. Defaults go without saying."""
+    phrases = []
+    if 0 < settings["gamma"] < 1:
+        phrases.append(_discount(settings["gamma"], units))
+    if isinstance(settings.get("baseline"), Mapping):
+        phrases.append(f"against “{policy_name(settings['baseline'])}”")
+    if (columns := _columns(settings)) != _ALL_COLUMNS:
+        phrases.append(columns)
+    if settings["delta"] != FitOptions.model_fields["delta"].default:
+        phrases.append(f"{_level(settings)} interval")
+    return [*phrases, f"{METHOD_NAMES[settings['method']]}, {basis_name(settings)} basis"]
 
 
 def headings(names: Sequence[str | None], facts: Sequence[Sequence[Fact]]) -> list[str]:
@@ -122,10 +134,31 @@ def headings(names: Sequence[str | None], facts: Sequence[Sequence[Fact]]) -> li
         for i, part in enumerate(parts):
             rivals = [j for j, other in enumerate(before) if not part or other == before[i]]
             phrase = phrases[i].get(title)
-            if phrase and any(phrases[j].get(title) != phrase for j in rivals):
-                part.append(phrase)
-    texts = [", ".join(part) or "default settings" for part in parts]
+            if any(phrases[j].get(title) != phrase for j in rivals):
+                part.append(phrase or f"default {title}")
+    texts = [", ".join(part) or "same settings" for part in parts]
     return [
         text if texts.count(text) == 1 else f"{text} (fit {number})"
         for number, text in enumerate(texts, 1)
     ]
+
+
+def _discount(gamma: float, units: Units) -> str:
+    """The discount as a rate, as in "discounted 10% per month"."""
+    if gamma == 1:
+        return "not discounted"
+    return f"discounted {format_number(100 * (1 - gamma))}% per {units.step}"
+
+
+def _level(settings: Settings) -> str:
+    return f"{100 * (1 - settings['delta']):.12g}%"
+
+
+def _columns(settings: Settings) -> str:
+    """The columns that a fit was given, as in "without age, plan"."""
+    phrases = [
+        f"{word} {listing(settings[name], _MAX_COLUMNS_LISTED)}"
+        for name, word in (("features", "only"), ("ignore", "without"))
+        if settings.get(name)
+    ]
+    return "; ".join(phrases) or _ALL_COLUMNS

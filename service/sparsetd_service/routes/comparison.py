@@ -99,8 +99,9 @@ def _read_columns(store: Store, model_ids: list[str] | None) -> tuple[list[_Colu
         function.profile.options if function.profile else model.settings
         for model, function in zip(models, functions, strict=True)
     ]
+    # The way of fitting comes first in a heading, since that is what the ranking judges.
     facts = [
-        asked_facts(model.settings, units, n_batches) + method_facts(asked)
+        method_facts(asked) + asked_facts(model.settings, units, n_batches)
         for model, asked in zip(models, options, strict=True)
     ]
     titles = headings([model.name for model in models], facts)
