@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from sparsetd_service.context import Service
+from sparsetd_service.pages.model_list import list_models
 from sparsetd_service.pages.render import render_page
 from sparsetd_service.routes.datasets import describe_dataset
 from sparsetd_storage.errors import NotFoundError
@@ -20,7 +21,7 @@ _ROWS_PER_PAGE = 25
 @router.get("/")
 def home_page(service: Service) -> Response:
     datasets = service.store.datasets.page(_N_RECENT)
-    models = service.store.models.page(_N_RECENT)
+    models = list_models(service.store, _N_RECENT)
     return render_page("home", {"datasets": datasets, "models": models})
 
 
@@ -32,7 +33,7 @@ def datasets_page(service: Service, cursor: Cursor = None) -> Response:
 
 @router.get("/ui/models")
 def models_page(service: Service, cursor: Cursor = None) -> Response:
-    models = service.store.models.page(_ROWS_PER_PAGE, cursor)
+    models = list_models(service.store, _ROWS_PER_PAGE, cursor)
     return render_page("models", {"models": models})
 
 
@@ -48,7 +49,7 @@ def dataset_page(
     values = {
         "dataset": dataset,
         "units": asdict(dataset.units),
-        "models": service.store.models.page(_ROWS_PER_PAGE, cursor, dataset_id),
+        "models": list_models(service.store, _ROWS_PER_PAGE, cursor, dataset_id),
     }
     if earlier_id:
         with suppress(NotFoundError):
