@@ -15,6 +15,7 @@ from typing import NamedTuple
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables import questions
+from sparsetd.readers.tables.titles import has_header_below, has_likelier_separator
 
 _SPACES = " "
 _WIDE_SPACES = "  "
@@ -78,7 +79,7 @@ class _HeaderScore(NamedTuple):
     n_roles: int
     """How many of its cells name a role."""
     matches_data: bool
-    """It is no padded title, and most rows below are as wide, give or take a cell."""
+    """It is no title, has the right separator, and most rows below are about as wide."""
     is_delimited: bool
     has_names: bool
     """It names a role, or none of its cells starts with a digit."""
@@ -196,8 +197,13 @@ def _score_header(cells: list[str], n_roles: int, dialect: Dialect) -> _HeaderSc
     used = _filled_columns(nearest_rows)
     # A spreadsheet pads a title with empty cells to the width of the table. Split by another
     # separator, the title has that padding in its last cell.
-    paddings = tuple(2 * other for other in _DELIMITERS if other != dialect.separator)
+    others = [other for other in _DELIMITERS if other != dialect.separator]
+    paddings = tuple(2 * other for other in others)
     is_title = 2 * len(named) <= len(used) or cells[-1].endswith(paddings)
+    if n_roles < _CONCLUSIVE_ROLES and has_header_below(dialect.first_rows):
+        is_title = True
+        n_roles = 0
+    is_missplit = has_likelier_separator(cells, nearest_rows, others)
     is_delimited = not dialect.is_aligned
     has_equal_width = (
         len(row) == len(dialect.names) for row in dialect.first_rows[:_ROWS_OF_EQUAL_WIDTH]
@@ -205,7 +211,7 @@ def _score_header(cells: list[str], n_roles: int, dialect: Dialect) -> _HeaderSc
     starts_with_digit = (cell.strip()[:1].isdigit() for cell in cells[:_FIRST_CELLS])
     return _HeaderScore(
         n_roles=0 if is_title and n_roles == 1 else n_roles,
-        matches_data=2 * sum(is_similar) > len(nearest_rows) and not is_title,
+        matches_data=2 * sum(is_similar) > len(nearest_rows) and not (is_title or is_missplit),
         is_delimited=is_delimited,
         has_names=n_roles > 0 or not any(starts_with_digit),
         is_rectangular=is_delimited or all(has_equal_width),

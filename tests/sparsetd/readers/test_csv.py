@@ -132,6 +132,8 @@ def test_a_quoted_note_may_hold_a_line_break_and_a_row_of_commas(padding, tmp_pa
         "Abonnements, Nord;;;;;;\nQuelle: CRM, Export;;;;;;",
         "Abonnements;Stand;Dezember;Nord;;;",
         "Time;;;;;;",
+        "Time;12:30;Action;Export;;;",
+        "Bericht;Nord;Entwurf;Vertraulich;Intern;Kopie;Anna",
     ],
 )
 def test_a_title_is_not_the_header_where_no_role_is_named(title, rows, tmp_path):
