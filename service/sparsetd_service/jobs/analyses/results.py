@@ -105,7 +105,7 @@ class Results:
                 return None
             record = latest
         errors = {
-            "refused": InputError(record.error),
+            "refused": InputError(record.error or ""),
             "cancelled": ConflictError(CANCELLED_MESSAGE),
         }
         error = errors.get(record.status)
