@@ -51,7 +51,7 @@ class Model(SavedModel, result.Model):
             features=records.feature_records(self, document.N_FEATURES),
             path=records.path_records(self),
             bound=self.bound(),
-            terms=self._terms,
+            units=self._units,
         )
         seconds = document.REPORT_WAIT_SECONDS if wait is None else wait
         return document.render_report(values, report_sections(self, seconds))
@@ -72,4 +72,4 @@ class Model(SavedModel, result.Model):
     def _summary(self) -> Summary:
         features = records.feature_records(self, N_PRINTED_FEATURES)
         effects = map(asdict, self.effects)
-        return model_summary(records.model_record(self), features, self._terms, effects)
+        return model_summary(records.model_record(self), features, self._units, effects)

@@ -20,7 +20,7 @@ from sparsetd.predict.predictor import File, Predictor
 from sparsetd.predict.rule import Rule
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import function_summary
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 if TYPE_CHECKING:
     from sparsetd.analysis.backtest import Backtest
@@ -131,7 +131,7 @@ class SavedModel(Predictor):
     def _report(self, title: str | None, wait: float | None) -> str:
         from sparsetd.report import document  # Jinja is slow to import.
 
-        return document.render_saved_report(self.function, self._terms, title)
+        return document.render_saved_report(self.function, self._units, title)
 
     def _data_to_refit(self, table: Any, options: dict[str, Any]) -> tuple[Data, FitOptions]:
         from sparsetd.api import refitting  # Loading needs no training code.
@@ -151,11 +151,11 @@ class SavedModel(Predictor):
         raise InputError("A saved model holds no data; give it a table.")
 
     @property
-    def _terms(self) -> Terms:
-        return Terms.of(self.function.profile.reading if self.function.profile else None)
+    def _units(self) -> Units:
+        return Units.of(self.function.profile.reading if self.function.profile else None)
 
     def _summary(self) -> Summary:
-        return function_summary(self.function, self._terms)
+        return function_summary(self.function, self._units)
 
 
 def load(file: File) -> SavedModel:

@@ -26,7 +26,7 @@ from sparsetd.predict.predictor import Queries
 from sparsetd.predict.value_function import Answer, ValueFunction
 from sparsetd.report.display import Summary
 from sparsetd.report.summary import N_PRINTED_FEATURES, model_summary
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 _MAX_JSON_ENTRIES = 2000
 """For more than this, downloading the value function is cheaper than sending the states."""
@@ -155,14 +155,14 @@ class RemoteModel(Resource, Queries):
     def _summary(self) -> Summary:
         features = []
         effects = []
-        terms = Terms()
+        units = Units()
         if self.status == "succeeded":
             # The record alone still gives the value if the server is gone or the client closed.
             with contextlib.suppress(RuntimeError):
                 features = self._get("features", limit=N_PRINTED_FEATURES).features
-                terms = Terms(**self._get("units"))
+                units = Units(**self._get("units"))
                 effects = self.effects
-        return model_summary(self, features, terms, effects)
+        return model_summary(self, features, units, effects)
 
     def _get(self, route: str, **params: Any) -> Resource:
         return Resource(self._transport.json("GET", f"{self._path}/{route}", **params))

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sparsetd.report.numbers import format_level, format_number
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 _MIN_ADVANTAGE = 0.02
 """Errors that differ by a smaller share are called about the same."""
 
 
-def backtest_sentences(backtest: Mapping[str, Any], terms: Terms, delta: float) -> Iterator[str]:
+def backtest_sentences(backtest: Mapping[str, Any], units: Units, delta: float) -> Iterator[str]:
     """What was tested, how the total came out, and whether a simple forecast did better."""
-    span = terms.step if backtest["steps"] == 1 else terms.steps(backtest["steps"])
+    span = units.step if backtest["steps"] == 1 else units.steps(backtest["steps"])
     yield (
-        f"Fitted again on what was known up to {_cutoff(backtest, terms)}, the model predicted the "
-        f"next {span} for {terms.count(backtest['n_episodes'])}."
+        f"Fitted again on what was known up to {_cutoff(backtest, units)}, the model predicted the "
+        f"next {span} for {units.count(backtest['n_episodes'])}."
     )
     if backtest["total_ratio"] is not None:
         interval = ""
@@ -30,13 +30,13 @@ def backtest_sentences(backtest: Mapping[str, Any], terms: Terms, delta: float) 
         verdict = "less than either simple forecast"
     else:
         verdict = "so a simple forecast did better"
-    yield f"For one {terms.episode} it was typically off by {format_number(error, 3)}, {verdict}."
+    yield f"For one {units.episode} it was typically off by {format_number(error, 3)}, {verdict}."
 
 
-def _cutoff(backtest: Mapping[str, Any], terms: Terms) -> str:
+def _cutoff(backtest: Mapping[str, Any], units: Units) -> str:
     """A date as it is, and a number with what it counts, as in "week 15"."""
     cutoff = backtest["cutoff"]
     if isinstance(cutoff, str):
         return cutoff
     counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
-    return f"{'step' if counts_steps else terms.time_unit or 'time'} {format_level(cutoff)}"
+    return f"{'step' if counts_steps else units.time_unit or 'time'} {format_level(cutoff)}"

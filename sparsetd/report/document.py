@@ -14,7 +14,7 @@ from sparsetd.report import wording
 from sparsetd.report.model_charts import Row, Rows, path_chart, validation_chart
 from sparsetd.report.summary import function_summary
 from sparsetd.report.templating import environment
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 N_FEATURES = 40
 """No part of a report shows more than this many of the most important features."""
@@ -34,7 +34,7 @@ def model_values(
     features: Rows,
     path: Rows,
     bound: Row,
-    terms: Terms,
+    units: Units,
 ) -> dict[str, Any]:
     """What report.html shows of a model, from the JSON of the API. A deleted dataset is None."""
     sections = kept_sections(function)
@@ -43,10 +43,10 @@ def model_values(
         "model": model,
         "settings": model["settings"],
         "dataset": dataset,
-        "terms": terms,
+        "units": units,
         "sections": sections,
-        "sentences": list(wording.value_sentences(model, terms)),
-        "discount": list(wording.discount_sentences(model["settings"]["gamma"], terms)),
+        "sentences": list(wording.value_sentences(model, units)),
+        "discount": list(wording.discount_sentences(model["settings"]["gamma"], units)),
         "drivers": wording.leading_columns(model, map(asdict, effects)),
         "features": [feature for feature in features if feature["importance"]],
         "n_weights": function.reported_weights.size,
@@ -79,14 +79,14 @@ def render_report(values: Row, sections: Mapping[str, Row]) -> str:
     return template.render(values, sections={**values["sections"], **sections})
 
 
-def render_saved_report(function: ValueFunction, terms: Terms, title: str | None) -> str:
+def render_saved_report(function: ValueFunction, units: Units, title: str | None) -> str:
     """The report of a saved model, which has neither data nor a record of its fit."""
     lacking = {"reason": "A file of release 0.2.0 does not hold this. Download the model again."}
     return _TEMPLATES.get_template("saved_report.html").render(
         name=title or "A saved model",
-        summary=function_summary(function, terms),
+        summary=function_summary(function, units),
         settings=function.profile.options if function.profile else {},
-        terms=terms,
+        units=units,
         sections=kept_sections(function) or {"effects": lacking, "rule": lacking},
         actions=action_shares(function),
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sparsetd.errors import listing
 from sparsetd.report import wording
 from sparsetd.report.display import Fact, Json, Summary
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 if TYPE_CHECKING:
     from sparsetd.predict.value_function import ValueFunction
@@ -20,7 +20,7 @@ _N_LISTED_NAMES = 8
 
 
 def model_summary(
-    model: Json, features: Sequence[Json], terms: Terms, effects: Iterable[Json] = ()
+    model: Json, features: Sequence[Json], units: Units, effects: Iterable[Json] = ()
 ) -> Summary:
     """The summary of a fit, finished or not, that shows these of its `features`."""
     if model["status"] != "succeeded":
@@ -28,8 +28,8 @@ def model_summary(
         return Summary([sentence], facts=[("Model", model["id"])])
     return Summary(
         sentences=[
-            *wording.value_sentences(model, terms),
-            *wording.discount_sentences(model["settings"]["gamma"], terms),
+            *wording.value_sentences(model, units),
+            *wording.discount_sentences(model["settings"]["gamma"], units),
             *_driver_sentences(wording.leading_columns(model, effects)),
         ],
         facts=[_model_fact(model)],
@@ -44,7 +44,7 @@ def command_summary(result: Json) -> Summary:
     dataset = result["dataset"]
     model = result["model"]
     features = result["features"][:_N_COMMAND_FEATURES]
-    summary = model_summary(model, features, Terms(**result["units"]), result["effects"])
+    summary = model_summary(model, features, Units(**result["units"]), result["effects"])
     return replace(
         summary,
         notes=_notes([*dataset["diagnostics"], *model["diagnostics"]]),
@@ -52,11 +52,11 @@ def command_summary(result: Json) -> Summary:
     )
 
 
-def function_summary(function: ValueFunction, terms: Terms) -> Summary:
+def function_summary(function: ValueFunction, units: Units) -> Summary:
     """The summary of a saved model, which has no record of its fit."""
     subject = "actions" if function.labels else "states"
     sentence = f"A saved model of the values of {subject}."
-    if measure := terms.measure():
+    if measure := units.measure():
         sentence += f" They are {measure}."
     basis = function.basis
     names = [column.name for column in basis.inputs.used] if basis else function.names

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from sparsetd.report.numbers import format_estimate, format_number
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 METHOD_NAMES = {
     "lstd": "LSTD",
@@ -55,19 +55,19 @@ def leading_columns(model: Mapping[str, Any], effects: Iterable[Mapping[str, Any
     return [each["column"] for each in islice(effects, _N_LEADING_COLUMNS) if each["importance"]]
 
 
-def value_sentences(model: Mapping[str, Any], terms: Terms) -> Iterator[str]:
+def value_sentences(model: Mapping[str, Any], units: Units) -> Iterator[str]:
     """Sentences that give the policy's value and, if it has a baseline, the gain as the last."""
     value = model["policy_value"]
     settings = model["settings"]
     policy = settings.get("policy")
     delta = settings["delta"]
     is_new = value["over"] == "first_states"
-    subject = f"new {terms.episode}" if is_new else "state in the data"
-    verb = "lasts" if terms.counts_steps and is_new else "is worth"
-    unit = f" {terms.of_value(discounted=settings['gamma'] < 1)}".rstrip()
+    subject = f"new {units.episode}" if is_new else "state in the data"
+    verb = "lasts" if units.counts_steps and is_new else "is worth"
+    unit = f" {units.of_value(discounted=settings['gamma'] < 1)}".rstrip()
     span = ""
     if horizon := settings.get("horizon"):
-        span = f" of the first {horizon:,}" if verb == "lasts" else f" over {terms.steps(horizon)}"
+        span = f" of the first {horizon:,}" if verb == "lasts" else f" over {units.steps(horizon)}"
     suffix = f"{unit}{span} on average"
     if policy in (None, "logged"):
         yield _estimate_sentence(f"A {subject} {verb}", value, delta, suffix)
@@ -82,27 +82,27 @@ def value_sentences(model: Mapping[str, Any], terms: Terms) -> Iterator[str]:
     is_logged = settings.get("baseline") in (None, "logged")
     baseline = "With the logged decisions" if is_logged else "Under the baseline"
     yield _estimate_sentence(f"{baseline}, that is", value["baseline"], delta)
-    per_episode = f" per {terms.episode}" if is_new else ""
+    per_episode = f" per {units.episode}" if is_new else ""
     yield _gain_sentence(value, delta, unit + per_episode)
 
 
-def discount_sentences(gamma: float, terms: Terms) -> Iterator[str]:
+def discount_sentences(gamma: float, units: Units) -> Iterator[str]:
     """Any discount γ in the log's unit of time, and per year where that unit is known.
 
     The half-life is log(½) / log(γ) steps. With n steps a year, the yearly rate is γ⁻ⁿ − 1.
     """
     if gamma == 0:
-        yield f"Only the first {terms.step} counts."
+        yield f"Only the first {units.step} counts."
     if not 0 < gamma < 1:
         return
-    half_life = math.log(0.5) / math.log(gamma) * terms.step_length
+    half_life = math.log(0.5) / math.log(gamma) * units.step_length
     yield (
-        f"Each {terms.step} counts {_format_gamma(gamma)} times the one before, so a reward counts "
-        f"half after {terms.duration(format_number(half_life, 2))}."
+        f"Each {units.step} counts {_format_gamma(gamma)} times the one before, so a reward counts "
+        f"half after {units.duration(format_number(half_life, 2))}."
     )
-    if terms.steps_per_year is None:
+    if units.steps_per_year is None:
         return
-    weight = gamma**terms.steps_per_year
+    weight = gamma**units.steps_per_year
     if weight < _MIN_YEARLY_WEIGHT:
         yield "A reward a year away counts for almost nothing."
     else:

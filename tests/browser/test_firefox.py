@@ -25,7 +25,9 @@ def firefox():
     options.add_argument("--headless")
     # conda-forge's command is a script, and geckodriver wants the program that it starts.
     command = program("firefox")
-    options.binary_location = shutil.which(Path(command).with_name("FirefoxApp") / "firefox") or command
+    options.binary_location = (
+        shutil.which(Path(command).with_name("FirefoxApp") / "firefox") or command
+    )
     options.set_preference("network.dns.disabled", True)  # It has no business with other hosts.
     service = webdriver.FirefoxService(program("geckodriver"))
     service.send_remote_shutdown_command = lambda: None  # geckodriver has none, and gets SIGTERM.

@@ -11,9 +11,8 @@ from playwright.sync_api import expect
 
 from tests.support.decisions import chain_walk
 from tests.support.fits import start_long_fit
+from tests.support.pages import SUBSCRIPTIONS, click, drop
 from tests.support.server import Server
-
-SUBSCRIPTIONS = Path(__file__).parents[2] / "examples" / "subscriptions.csv"
 
 
 def fit_subscriptions(page):
@@ -31,31 +30,25 @@ def download(page, name):
 def test_a_dropped_csv_becomes_a_model_a_report_and_a_comparison(server, page, look, tmp_path):
     page.goto(server.url)
     look("home")
-    make = "text => { const x = new DataTransfer(); "
-    make += "x.items.add(new File([text], 'subscriptions.csv')); return x }"
-    page.dispatch_event(
-        ".drop", "drop", {"dataTransfer": page.evaluate_handle(make, SUBSCRIPTIONS.read_text())}
-    )
+    drop(page, {"subscriptions.csv": SUBSCRIPTIONS.read_text()})
     expect(page.get_by_label("Role of customer")).to_have_value("episode")
     page.get_by_label("Role of plan").select_option("reward")
     page.get_by_role("button", name="Upload and fit").click()
     expect(page.get_by_role("alert")).to_contain_text("Both plan and paid")
     page.get_by_label("Role of plan").select_option("feature")
-    page.get_by_role("spinbutton", name=re.compile("^Horizon")).fill("12")
-    expect(page.get_by_label("Discount γ")).to_have_value("1")
-    page.get_by_role("spinbutton", name=re.compile("^Horizon")).fill("")
-    page.get_by_label("Discount γ").fill("0.9")
+    expect(page.get_by_label("Look ahead")).to_have_value("12")
     look("columns")
+    page.get_by_label("Look ahead").fill("")
+    expect(page.get_by_label("Discount", exact=True)).to_have_value("0.9")
     page.get_by_role("button", name="Upload and fit").click()
 
-    expect(page.get_by_role("img", name="Predicted value against return")).to_be_visible()
+    expect(page.get_by_label("The answer")).to_be_visible()
     model = {"id": page.url.rpartition("/")[2]}
     estimate = server.query(model, "value")["estimate"]
-    expect(page.get_by_label("The answer")).to_contain_text(f"worth {estimate:.0f} in 'paid'")
-    assert Path(download(page, "Predictions as CSV")).read_text().startswith("episode,time,value")
-    expect(page.get_by_role("img")).to_have_count(3)
-    page.get_by_label("plan").select_option("premium")
-    page.get_by_label("tickets").fill("0")
+    expect(page.get_by_label("The answer")).to_contain_text(f"worth {estimate:.0f} in paid")
+    assert Path(download(page, "Download all")).read_text().startswith("episode,time,value")
+    page.locator("[data-column=plan]").select_option("premium")
+    page.locator("[data-column=tickets]").fill("0")
     page.get_by_role("button", name="Ask").click()
     value = server.query(model, "value", observation="plan:premium,active:yes,tickets:0")["value"]
     expect(page.get_by_role("status")).to_contain_text(f"worth {value:.4g}")
@@ -63,26 +56,26 @@ def test_a_dropped_csv_becomes_a_model_a_report_and_a_comparison(server, page, l
 
     report = Path(download(page, "Report")).rename(tmp_path / "report.html")
     page.get_by_role("link", name="subscriptions.csv").click()
+    page.get_by_text("Name and method").click()
     page.get_by_label("Method").select_option("lstd")
     page.get_by_role("combobox", name="Features", exact=True).select_option("polynomial")
     page.get_by_role("button", name="Fit", exact=True).click()
     page.get_by_role("link", name="subscriptions.csv").click()
     for box in page.get_by_role("checkbox").all():
         box.check()
-    look("dataset")
     page.get_by_role("button", name="Compare").click()
-    expect(page.get_by_role("columnheader")).to_have_text(["LSTD", "Elastic-Net-TD"])
+    expect(page.get_by_role("columnheader")).to_contain_text(["LSTD", "Elastic-Net-TD"])
     look("compare")
     page.get_by_role("link", name="Back to the dataset").click()
-    page.get_by_role("button", name="Delete").click()
+    click(page, "Delete this dataset")
     expect(page).to_have_url(re.compile("/ui/datasets$"))
 
     page.goto(report.as_uri())
-    expect(page.get_by_role("img")).to_have_count(3)
+    expect(page.get_by_label("The answer")).to_contain_text("A new customer is worth")
     assert "<script" not in report.read_text()
     page.goto(f"{server.url}/docs")
     page.get_by_text("/fit", exact=True).first.click()
-    expect(page.get_by_text("The discount. It is required")).to_be_visible()
+    expect(page.get_by_text("The discount. It is required").first).to_be_visible()
     look("reference")
 
 
@@ -108,14 +101,17 @@ def test_the_keyboard_alone_learns_a_policy(server, page, look, tmp_path):
     for label, keys in (
         ("After an episode's last row", "It"),
         ("Question", "Which"),
-        ("Features", "Smooth"),
     ):
         reach(page.get_by_label(re.compile(rf"^\s*{label}")))
         page.keyboard.type(keys)
+    reach(page.get_by_text("Name and method"))
+    page.keyboard.press("Enter")
+    reach(page.get_by_role("combobox", name="Features", exact=True))
+    page.keyboard.type("Smooth")
     reach(page.get_by_role("button", name="Upload and fit"))
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Recommended and logged actions")).to_be_visible()
-    reach(page.get_by_label("position"))
+    reach(page.locator("[data-column=position]"))
     page.keyboard.type("3\n")
     expect(page.get_by_role("status")).to_contain_text("action is left")
     look("policy")
@@ -133,8 +129,9 @@ def test_names_stay_text(server, page, tmp_path):
     expect(page.get_by_role("rowheader").first).to_have_text(names[0])
     page.get_by_role("button", name="Upload and fit").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(path.name)
+    page.get_by_text("Technical details").click()
     for name in names:
-        expect(page.get_by_role("rowheader", name=name)).to_be_visible()
+        expect(page.get_by_role("rowheader", name=name).last).to_be_visible()
     page.get_by_role("button", name="Ask").click()
     expect(page.get_by_role("status")).to_contain_text("worth")
     rows = csv.DictReader(
@@ -163,8 +160,8 @@ def test_the_whole_way_with_a_key(page, look, tmp_path):
         page.get_by_label("API key").fill("open-sesame")
         page.keyboard.press("Enter")
         fit_subscriptions(page)
-        expect(page.get_by_role("img", name="Predicted value against return")).to_be_visible()
-        assert "Predicted against" in Path(download(page, "Report")).read_text()
+        expect(page.get_by_role("link", name="Download all")).to_be_visible()
+        assert "A new customer is worth" in Path(download(page, "Report")).read_text()
         page.get_by_role("link", name="API").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("The API")
         assert "sesame" not in page.url

@@ -1,17 +1,15 @@
 """The pages and the API behind nginx, with TLS and under a prefix."""
 
-from pathlib import Path
-
 import httpx
 import pytest
 from playwright.sync_api import expect
 
 import sparsetd
 from tests.support.nginx import documented_location, nginx
+from tests.support.pages import SUBSCRIPTIONS
 from tests.support.problems import complete_episodes
 from tests.support.server import NPZ, Server, npz_bytes
 
-SUBSCRIPTIONS = Path(__file__).parents[2] / "examples" / "subscriptions.csv"
 # This one neither passes the Host on nor removes the prefix.
 BARE_LOCATION = "location /sparsetd/ { proxy_pass http://127.0.0.1:8000; }"
 

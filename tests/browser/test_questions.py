@@ -113,3 +113,21 @@ def test_any_of_400_columns_can_get_a_role(server, page, tmp_path):
     page.get_by_text("Name and method").click()
     page.get_by_role("combobox", name="Features", exact=True).select_option("linear")
     assert upload_and_fit(page, server)[1]["roles"]["x250"] == "reward"
+
+
+def test_a_status_column_is_asked_for_its_value_and_rows_may_be_steps(server, page, tmp_path):
+    log = pd.read_csv(SUBSCRIPTIONS)
+    days = np.cumsum(np.random.default_rng(0).integers(1, 4, len(log)))
+    status = log.pop("cancelled").map({"yes": "cancelled", "no": "active"})
+    log = log.drop(columns="month").assign(day=days, status=status)
+    start_with(page, server, log, tmp_path / "status.csv")
+    page.get_by_label("Role of status").select_option("terminated")
+    click(page, "Upload and fit")
+    for _ in range(2):  # One question is about the status and one about the times, in any order.
+        expect(page.locator(".question").first).to_be_visible()
+        for answer in page.get_by_role("radio", name=re.compile("cancelled|One row|last")).all():
+            answer.check()
+        click(page, "Continue")
+    _, dataset = fitted(page, server)
+    assert dataset["n_terminated"] == (status == "cancelled").sum()
+    assert dataset["reading"]["period"] == "row"

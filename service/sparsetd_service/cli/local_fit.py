@@ -10,7 +10,7 @@ import sparsetd
 from sparsetd.api import records
 from sparsetd.api.inputs import is_episode_file
 from sparsetd.readers.formats import format_of
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 from sparsetd_schemas.datasets import JsonUpload
 from sparsetd_service.cli.fit_task import FitTask
 from sparsetd_service.readers.json import read_json
@@ -42,7 +42,7 @@ def _fit(task: FitTask, scratch: Path) -> dict[str, Any]:
         "features": records.feature_records(model),
         "effects": list(map(asdict, model.effects)),
         "bound": model.bound(),
-        "units": asdict(Terms.of(model.data.layout.reading)),
+        "units": asdict(Units.of(model.data.layout.reading)),
     }
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from sparsetd.errors import listing
 from sparsetd.options.fit import FitOptions
+from sparsetd.report.numbers import format_number
 from sparsetd.report.units import Units
-from sparsetd.report.wording import METHOD_NAMES, basis_name, format_number, policy_name
+from sparsetd.report.wording import METHOD_NAMES, basis_name, policy_name
 
 Settings = Mapping[str, Any]
 

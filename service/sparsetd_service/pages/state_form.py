@@ -7,7 +7,7 @@ import numpy as np
 from sparsetd.bases.inputs import Input
 from sparsetd.predict.effects import find_effects
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.report.wording import format_number
+from sparsetd.report.numbers import format_number
 
 _MAX_FIELDS = 2000
 """A wider state is pasted as one row, since nobody would look through so many fields."""

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.report import document
 from sparsetd.report.model_charts import Row
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 from sparsetd_schemas.common import MAX_WAIT_SECONDS
 from sparsetd_service.context import Service
 from sparsetd_service.http.bodies import attachment_header
@@ -75,11 +75,11 @@ async def download_report(
 
 
 @router.get("/models/{model_id}/units", tags=["queries"])
-def read_units(model_id: str, service: Service) -> Terms:
+def read_units(model_id: str, service: Service) -> Units:
     """What the model's values count, how long its steps are, and what its episodes are."""
     model = service.store.models.get(model_id)
     function = service.store.models.function(model_id) if model.status == "succeeded" else None
-    return _terms_of(service.store, model, function)
+    return _units_of(service.store, model, function)
 
 
 def _render_model(store: Store, model_id: str, function: ValueFunction) -> Response:
@@ -97,7 +97,7 @@ def _render_section(
     model = store.models.get(model_id)
     values = {
         "settings": model.settings,
-        "terms": _terms_of(store, model, function),
+        "units": _units_of(store, model, function),
         "section_name": name,
         "sections": {name: found},
     }
@@ -126,15 +126,15 @@ def _model_values(store: Store, model_id: str, function: ValueFunction) -> dict[
         features=store.models.features(model_id, document.N_FEATURES),
         path=store.models.path(model_id),
         bound=bounds.report(delta),
-        terms=_terms_of(store, model, function),
+        units=_units_of(store, model, function),
     )
 
 
-def _terms_of(store: Store, model: ModelRecord, function: ValueFunction | None) -> Terms:
-    """A model's terms or, for an old or unfinished one, its dataset's."""
+def _units_of(store: Store, model: ModelRecord, function: ValueFunction | None) -> Units:
+    """A model's units or, for an old or unfinished one, its dataset's."""
     if function and function.profile:
-        return Terms.of(function.profile.reading)
+        return Units.of(function.profile.reading)
     try:
-        return Terms.of(store.datasets.get(model.dataset_id).layout.reading)
+        return Units.of(store.datasets.get(model.dataset_id).layout.reading)
     except NotFoundError:
-        return Terms()
+        return Units()

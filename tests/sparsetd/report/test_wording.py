@@ -9,7 +9,7 @@ from sparsetd.report.charts import Chart, Series
 from sparsetd.report.nouns import noun_of, plural
 from sparsetd.report.numbers import format_number
 from sparsetd.report.templating import shorten
-from sparsetd.report.terms import Terms
+from sparsetd.report.units import Units
 
 NOUNS = {
     "customer": [
@@ -52,12 +52,12 @@ def estimate(value, interval=None, reason=None):
 def test_only_an_interval_above_zero_shows_a_gain(gain, sentence):
     value = estimate(7) | {"over": "first_states", "baseline": estimate(2), "difference": gain}
     model = {"policy_value": value, "settings": {"policy": "optimal", "delta": 0.1, "gamma": 1}}
-    assert sentence in list(wording.value_sentences(model, Terms("paid", episode="user")))[-1]
+    assert sentence in list(wording.value_sentences(model, Units("paid", episode="user")))[-1]
 
 
 def test_a_discount_is_stated_per_year_where_the_unit_is_known():
-    def said(gamma, **terms):
-        return " ".join(wording.discount_sentences(gamma, Terms(**terms)))
+    def said(gamma, **units):
+        return " ".join(wording.discount_sentences(gamma, Units(**units)))
 
     assert "rate of 10% a year" in said(1.1 ** (-1 / 12), time_unit="month")
     assert "rate of 10% a year" in said(1.1 ** (-30 / 365.25), time_unit="day", step_length=30)

@@ -2,6 +2,7 @@
 // A column has a <select>, whose value is its role and whose data-role is the column's name.
 const SINGLE_ROLES = ["episode", "time", "stop", "reward", "action", "propensity", "terminated", "truncated", "until"];
 const MEASUREMENT_ROLES = ["feature", "categorical", "summed"];
+const ENDING_ROLES = ["terminated", "truncated"];
 const OPTIONAL_ROLES = ["time", "action", "propensity", "terminated", "truncated"];
 
 // The server's description of the table whose columns are listed.
@@ -57,14 +58,18 @@ function listColumns(preview, roles) {
 
 // Answers a question with a column, and tells whether the answer was one. Any other answer only
 // takes a single role from the column that had it.
-function giveRole(form, role, name) {
+function giveRole(role, answer) {
   if (!find("#column")?.content.querySelector(`[value="${role}"]`)) return false;
+  // An ending may be given as a column, a colon, and the value that marks it.
+  const isEnding = ENDING_ROLES.includes(role) && !tablePreview.names.includes(answer);
+  const name = isEnding ? tablePreview.names.findLast((each) => answer.startsWith(`${each}:`)) : answer;
   const select = selectOfColumn(name);
   if (SINGLE_ROLES.includes(role)) {
     for (const holder of roleSelects()) if (holder.value === role) holder.value = "ignore";
   }
   if (!select) return false;
   select.value = role;
+  endingValueField(select).value = answer.slice(name.length + 1);
   select.dispatchEvent(new Event("change", { bubbles: true }));
   return true;
 }
@@ -77,7 +82,7 @@ function showOpenFields(form) {
   for (const field of findAll("[data-without] select")) {
     field.required = !field.parentNode.hidden && (isLog || field.name === "reward");
   }
-  for (const select of roleSelects()) endingValueField(select).hidden = !["terminated", "truncated"].includes(select.value);
+  for (const select of roleSelects()) endingValueField(select).hidden = !ENDING_ROLES.includes(select.value);
   find("#unmarked", form).hidden = columnWithRole("truncated") === undefined;
 }
 

@@ -38,8 +38,11 @@ function forgetOptions(form) {
 
 // The table options that are filled in, as pairs of a name and a value.
 function givenOptions(form) {
+  // Where each row is a step, there are no silent periods for an end of observation to bound.
+  const hasNoPeriods = form.elements.period?.value === "row";
   return findAll(":is([data-options], [data-answers]) [name]", form)
     .filter((control) => !control.closest("label[hidden], .question") && control.value.trim())
+    .filter((control) => !(hasNoPeriods && control.name === "until"))
     .map((control) => [control.name, control.value.trim()]);
 }
 

@@ -59,7 +59,7 @@ function askQuestion(form, question) {
 
 // Gives a column the role that was asked for, or else sets the option of that name.
 function answerQuestion(form, option, value) {
-  if (giveRole(form, option, value)) return;
+  if (giveRole(option, value)) return;
   const control = optionControl(form, option);
   setValue(control, value);
   control.dispatchEvent(new Event("change", { bubbles: true }));
