@@ -86,7 +86,7 @@ def test_next_months_file_is_added(server, page, tmp_path):
     drop(page, {"late.csv": LOG[is_late].to_csv(index=False)})
     click(page, "Add it")
     expect(page.get_by_text(f"late.csv added {is_late.sum()} steps")).to_be_visible()
-    expect(page.get_by_role("cell", name="the first 1 of 2")).to_be_visible()
+    expect(page.get_by_role("cell", name="the first of 2")).to_be_visible()
     choose(page, SUBSCRIPTIONS)
     click(page, "Add it")
     expect(page.get_by_text("has nothing new")).to_be_visible()
