@@ -392,6 +392,13 @@ def unseen_state(client):
 
 
 @case
+def impossible_value(client):
+    x = np.linspace(0, 1, 50)[:, None]
+    line = {"observations": x, "next_observations": x, "rewards": 10 * x[:, 0]}
+    return sparsetd.fit(**line, gamma=0, method="lstd").check(observations=[1.4])
+
+
+@case
 def no_recommendation(client):
     model = ward_model(actions=np.arange(100) // 2 % 2, policy="optimal")
     return model.check(observations={"ward": "garden", "age": 60})

@@ -23,6 +23,7 @@ def test_answering_the_questions_makes_a_dataset_that_shows_the_answers(server):
         "counts_steps": False,
         "step_length": 1,
         "time_unit": "month",
+        "episode": "episode",
     }
     assert (dataset["reading"]["period"], dataset["reading"]["until"]) == ("month", "2024-06-20")
 

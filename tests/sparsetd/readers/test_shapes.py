@@ -70,7 +70,7 @@ def test_a_reward_is_a_product_or_an_event(formula, reward):
     unused = "choice" if "*" in formula else "units,price"
     data = sparsetd.read_table(log, reward=formula, ignore=unused)
     assert_same_fit(data, LOG.assign(reward=1.0 * reward(log)))
-    assert repr(formula) in repr(sparsetd.fit(data, **LSTD))
+    assert f"in {formula}" in repr(sparsetd.fit(data, **LSTD))
 
 
 def test_a_formula_that_cannot_be_worked_out_is_refused():
