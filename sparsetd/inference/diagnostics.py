@@ -15,6 +15,7 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.inference.calibration_slope import beats_constant
 from sparsetd.inference.collinearity import dependent_columns, spans_constant
 from sparsetd.inference.sandwich import SandwichEstimator
+from sparsetd.predict.ranges import range_words
 from sparsetd.selection.tuning import TuningResult
 from sparsetd.solvers.lstd import LstdSolution
 
@@ -208,7 +209,7 @@ def diagnose_range(problem: Problem, values: Floats) -> Iterator[Diagnostic]:
     if share > _MAX_SHARE_OUT_OF_RANGE:
         yield Diagnostic(
             "impossible_values",
-            f"The rewards allow values from {low:.4g} to {high:.4g}, but about {share:.0%} of the "
+            f"The rewards allow values of {range_words(low, high)}, but about {share:.0%} of the "
             f"visited states fall outside that; the values run from {values.min():.4g} to "
             f"{values.max():.4g}. The features cannot follow the value there, or the fit is noisy.",
         )

@@ -161,9 +161,16 @@ def diagnose_values(
         return []
     message = (
         f"The value{in_rows(is_impossible)} cannot be right: the rewards in the data allow only "
-        f"{low:.6g} to {high:.6g}. The model does not fit such a state."
+        f"{range_words(low, high)}. The model does not fit such a state."
     )
     return [Diagnostic("impossible_value", message)]
+
+
+def range_words(low: float, high: float) -> str:
+    """A range of values that may be open at one end, as in "0 to 250" or "1 or more"."""
+    if math.isinf(high):
+        return f"{low:.6g} or more"
+    return f"{high:.6g} or less" if math.isinf(low) else f"{low:.6g} to {high:.6g}"
 
 
 def in_rows(is_flagged: Mask) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sparsetd.report.numbers import format_level, format_number
+from sparsetd.analysis.accuracy import MIN_EPISODES
+from sparsetd.report.numbers import format_number
 from sparsetd.report.units import Units
 
 _MIN_ADVANTAGE = 0.02
@@ -13,10 +14,15 @@ _MIN_ADVANTAGE = 0.02
 def backtest_sentences(backtest: Mapping[str, Any], units: Units, delta: float) -> Iterator[str]:
     """What was tested, how the total came out, and whether a simple forecast did better."""
     span = units.step if backtest["steps"] == 1 else units.steps(backtest["steps"])
+    counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
+    cutoff = cutoff_words(backtest["cutoff"], counts_steps, units)
     yield (
-        f"Fitted again on what was known up to {_cutoff(backtest, units)}, the model predicted the "
+        f"Fitted again on what was known up to {cutoff}, the model predicted the "
         f"next {span} for {units.count(backtest['n_episodes'])}."
     )
+    if backtest["n_episodes"] < MIN_EPISODES:
+        yield "That is too few to tell how well it predicts."
+        return
     if backtest["total_ratio"] is not None:
         interval = ""
         if ends := backtest["total_ratio_interval"]:
@@ -33,10 +39,8 @@ def backtest_sentences(backtest: Mapping[str, Any], units: Units, delta: float) 
     yield f"For one {units.episode} it was typically off by {format_number(error, 3)}, {verdict}."
 
 
-def _cutoff(backtest: Mapping[str, Any], units: Units) -> str:
+def cutoff_words(cutoff: str | float, counts_steps: bool, units: Units) -> str:
     """A date as it is, and a number with what it counts, as in "week 15"."""
-    cutoff = backtest["cutoff"]
     if isinstance(cutoff, str):
         return cutoff
-    counts_steps = any(note["code"] == "steps_as_time" for note in backtest["diagnostics"])
-    return f"{'step' if counts_steps else units.time_unit or 'time'} {format_level(cutoff)}"
+    return f"{'step' if counts_steps else units.time_unit or 'time'} {cutoff:.15g}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sparsetd.report.numbers import format_short
+from sparsetd.report.numbers import are_years, format_short
 
 Point = tuple[float, float]
 
@@ -46,6 +46,7 @@ class Axis:
     log: bool = False
     whole: bool = False
     """Whether only whole numbers occur, as years do."""
+    of_years: bool = False
 
     def position(self, value: float) -> float:
         scaled = math.log10(value) if self.log else value
@@ -65,6 +66,8 @@ class Axis:
             # Ticks that are close together but far from 0 need more digits to differ.
             farthest = max(abs(self.low), abs(self.high))
             digits = 3 + max(0, math.floor(math.log10(farthest / step + 1)) - 1)
+        if self.of_years:
+            return [(self.position(value), f"{value:g}") for value in values]
         largest = max(map(abs, values), default=0)
         return [
             (self.position(value), format_short(value, digits, value if self.log else largest))
@@ -121,7 +124,8 @@ class Chart:
         values = _x_values(series)
         low, high = _padded_range(values)
         whole = not any(value % 1 for value in values)
-        x_axis = Axis(x_title, low, high, start=y_axis.label_width, end=_RIGHT, whole=whole)
+        start = y_axis.label_width
+        x_axis = Axis(x_title, low, high, start, _RIGHT, whole=whole, of_years=are_years(*values))
         return cls(description=description, x=x_axis, y=y_axis, series=series)
 
     @classmethod

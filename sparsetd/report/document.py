@@ -45,6 +45,7 @@ def model_values(
         "dataset": dataset,
         "units": units,
         "sections": sections,
+        "effects": effects,
         "sentences": list(wording.value_sentences(model, units)),
         "discount": list(wording.discount_sentences(model["settings"]["gamma"], units)),
         "drivers": wording.leading_columns(model, map(asdict, effects)),

@@ -1,5 +1,7 @@
 """The Jinja environment of the report, on which the service's pages build."""
 
+from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -7,9 +9,10 @@ import jinja2
 from markupsafe import Markup
 
 from sparsetd.report import numbers, wording
-from sparsetd.report.backtest_wording import backtest_sentences
+from sparsetd.report.backtest_wording import backtest_sentences, cutoff_words
 from sparsetd.report.effect_figures import effect_figures
 from sparsetd.report.model_charts import calibration_chart
+from sparsetd.report.notes import plain_message
 
 _FOLDER = Path(__file__).with_name("templates")
 
@@ -28,7 +31,9 @@ def environment(*more_folders: Path) -> jinja2.Environment:
         "METHOD_NAMES": wording.METHOD_NAMES,
         "backtest_sentences": backtest_sentences,
         "calibration_chart": calibration_chart,
+        "cutoff_words": cutoff_words,
         "effect_figures": effect_figures,
+        "plain_message": plain_message,
     }
     templates.filters |= {
         "number": numbers.format_number,
@@ -40,6 +45,7 @@ def environment(*more_folders: Path) -> jinja2.Environment:
         "percent": _format_percent,
         "when": _format_time,
         "shorten": shorten,
+        "shorten_apart": shorten_apart,
         "basis": wording.basis_name,
         "policy": wording.policy_name,
         "feature_title": wording.feature_title,
@@ -54,6 +60,13 @@ def shorten(name: object, length: int) -> str:
         return text
     n_last = length // 2
     return f"{text[: length - n_last - 1]}…{text[len(text) - n_last :]}"
+
+
+def shorten_apart(names: Sequence[str], length: int) -> list[tuple[str, str]]:
+    """Each name with its short form. Names that would then read alike stay whole."""
+    pairs = [(name, shorten(name, length)) for name in names]
+    counts = Counter(short for _, short in pairs)
+    return [(name, short if counts[short] == 1 else name) for name, short in pairs]
 
 
 def _format_percent(share: float) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparsetd.errors import listing
 from sparsetd.options.fit import FitOptions
-from sparsetd.report.numbers import format_number
+from sparsetd.report.numbers import format_level, format_number
 from sparsetd.report.units import Units
 from sparsetd.report.wording import METHOD_NAMES, basis_name, policy_name
 
@@ -107,7 +107,8 @@ def method_facts(options: Settings) -> list[Fact]:
         others |= {name: value for name, value in options["basis"].items() if name != "kind"}
     for name, value in others.items():
         if value is not None:
-            text = listing(value if isinstance(value, list) else [value])
+            shown = format_level(value) if isinstance(value, bool) else value
+            text = listing(shown if isinstance(shown, list) else [shown])
             facts.append(Fact(name, text, f"{name} {text}"))
     return facts
 

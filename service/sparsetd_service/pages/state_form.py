@@ -1,13 +1,14 @@
 """The fields of the form in which a visitor asks a model about a state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sparsetd.bases.inputs import Input
-from sparsetd.predict.effects import find_effects
+from sparsetd.predict.effects import Effect
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.report.numbers import format_number
+from sparsetd.report.numbers import format_number, format_range
 
 _MAX_FIELDS = 2000
 """A wider state is pasted as one row, since nobody would look through so many fields."""
@@ -18,8 +19,6 @@ _MAX_CHOICES = 30
 """One of more labels than this is quicker to type than to find in a menu."""
 _MAX_SUGGESTIONS = 2000
 """So many of the commonest labels are suggested. Any other can still be typed."""
-_MIN_GROUPED = 10_000
-"""Smaller numbers have no thousands separator, since they may be years."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class StateField:
     is_folded: bool = False
 
 
-def state_fields(function: ValueFunction) -> list[StateField] | None:
+def state_fields(function: ValueFunction, effects: Sequence[Effect]) -> list[StateField] | None:
     """A field for each raw column and any step or, without a basis, for each feature.
 
     Those that move the value most come first. None if they are too many.
@@ -46,7 +45,6 @@ def state_fields(function: ValueFunction) -> list[StateField] | None:
     if len(basis.inputs.used if basis else function.weights) > _MAX_FIELDS:
         return None
     fields = _column_fields(function, basis.inputs.used) if basis else _feature_fields(function)
-    effects = find_effects(function, function.background) if function.background else []
     importance = {effect.column: effect.importance for effect in effects}
     fields.sort(key=lambda each: -importance.get(each.name, 0))
     if len(fields) <= _MAX_UNFOLDED:
@@ -100,7 +98,7 @@ def _column_field(column: Input, position: int, value: float) -> StateField:
     is_blank = np.isnan(value)
     if not (column.is_category or column.is_flag):
         varies = column.low < column.high
-        hint = f"{_plain(column.low)} to {_plain(column.high)} in the data" if varies else None
+        hint = f"{format_range(column.low, column.high)} in the data" if varies else None
         return StateField(column.name, position, "" if is_blank else f"{value:.15g}", hint=hint)
     labels = column.labels if column.is_category else ["no", "yes"]
     chosen = "" if is_blank else labels[int(value)]
@@ -114,7 +112,3 @@ def _column_field(column: Input, position: int, value: float) -> StateField:
 def _short(value: float) -> str:
     """A mean to four digits, or to the nearest whole number if that has more."""
     return format_number(value).replace(",", "")
-
-
-def _plain(value: float) -> str:
-    return _short(value) if abs(value) < _MIN_GROUPED else format_number(value)

@@ -83,12 +83,13 @@ def read_units(model_id: str, service: Service) -> Units:
 
 
 def _render_model(store: Store, model_id: str, function: ValueFunction) -> Response:
+    values = _model_values(store, model_id, function)
     form = {
-        "fields": state_fields(function),
+        "fields": state_fields(function, values["effects"]),
         "n_features": len(function.weights),
         "takes_observations": function.basis is not None,
     }
-    return render_page("model", _model_values(store, model_id, function) | form)
+    return render_page("model", values | form)
 
 
 def _render_section(

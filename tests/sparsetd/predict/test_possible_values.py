@@ -6,6 +6,7 @@ import pytest
 import sparsetd
 from sparsetd.errors import listing, quoted
 from sparsetd.predict import model_file
+from sparsetd.predict.ranges import diagnose_values
 
 N = 1000
 
@@ -64,3 +65,10 @@ def test_messages_tell_long_names_apart():
     assert quoted(names[0]).endswith("May'")
     assert [text.rpartition(" ")[2] for text in listing(names).split(", ")] == ["May", "June"]
     assert len(listing(names)) <= 122
+
+
+def test_a_range_with_an_open_end_is_said_without_infinity():
+    (low,) = diagnose_values(np.array([-5.0]), (1, np.inf), None)
+    (high,) = diagnose_values(np.array([5.0]), (-np.inf, 0), None)
+    assert "only 1 or more." in low.message
+    assert "only 0 or less." in high.message

@@ -4,6 +4,7 @@ import io
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -73,3 +74,37 @@ def test_a_saved_policy_reports_its_rule():
     report = sparsetd.load(io.BytesIO(file.getvalue())).report()
     assert re.search(r"kind[^<]*</th><td><b>(coupon|nothing)", report)
     assert "What moves the value" in report
+
+
+def plain_part(model):
+    return model.report().partition("<main")[2].partition("Technical details")[0]
+
+
+def test_a_model_that_predicts_nothing_says_so_plainly_and_ranks_nobody():
+    log = LOG.drop(columns="cancelled")
+    roles = {"episode": "customer", "time": "month", "reward": "paid", "ending": "truncated"}
+    empty = sparsetd.fit(log, **roles, gamma=0.9, basis="linear", lambda_=1e6)
+    plain = plain_part(empty)
+    assert "No column was found to predict" in plain
+    assert not re.search("lambda|terminated|Highest", plain)
+    assert "so there is no ranking" in plain
+    assert "selects no feature" in empty.report()
+
+
+def test_one_episode_gives_no_verdict_on_the_forecast():
+    rng = np.random.default_rng(0)
+    phi = rng.normal(size=(301, 3))
+    arrays = {"phi": phi[:-1], "phi_next": phi[1:], "rewards": phi[:-1, 0]}
+    plain = plain_part(sparsetd.fit(arrays, gamma=0.5, method="lstd"))
+    assert "for 1 episode. That is too few to tell" in plain
+    assert "either simple forecast" not in plain
+
+
+def test_many_segments_say_which_pairs_were_compared():
+    rng = np.random.default_rng(0)
+    region = np.repeat(list("aabcdef"), 40)
+    log = pd.DataFrame({"id": range(280), "region": region, "paid": rng.normal(4500, 9, 280)})
+    fitted = sparsetd.fit(log, episode="id", reward="paid", ending="terminated", gamma=0)
+    plain = plain_part(fitted)
+    assert "compared only with the largest, <b>a</b>" in plain
+    assert re.search(r"is worth 4,\d{3}", plain)

@@ -7,8 +7,8 @@ import pytest
 from sparsetd.report import wording
 from sparsetd.report.charts import Chart, Series
 from sparsetd.report.nouns import noun_of, plural
-from sparsetd.report.numbers import format_number
-from sparsetd.report.templating import shorten
+from sparsetd.report.numbers import format_level, format_number, format_range
+from sparsetd.report.templating import shorten, shorten_apart
 from sparsetd.report.units import Units
 
 NOUNS = {
@@ -71,6 +71,11 @@ def test_long_names_keep_both_ends():
     assert shorten("short", 5) == "short"
 
 
+def test_names_that_differ_only_in_the_middle_stay_whole():
+    names = ["aaaa1aaaa", "aaaa2aaaa", "bbbbbbbbb"]
+    assert [text for _, text in shorten_apart(names, 5)] == [*names[:2], "bb…bb"]
+
+
 def test_axes_read_well_in_years_and_in_millions():
     def chart(*points):
         return Chart.linear("", [Series("", points, "c0")], x_title="", y_title="")
@@ -78,7 +83,12 @@ def test_axes_read_well_in_years_and_in_millions():
     years = chart((2019, -1e6), (2021, 3e6))
     assert [label for _, label in years.x.spaced_ticks] == ["2019", "2020", "2021"]
     assert [label for _, label in years.y.ticks] == ["-1M", "0", "1M", "2M", "3M"]
-    assert (format_number(2020), format_number(20200)) == ("2020", "20,200")
+    assert (format_number(2020), format_level(2020.0)) == ("2,020", "2020")
+    assert (format_range(2015, 2022), format_range(2000, 9000)) == (
+        "2015 to 2022",
+        "2,000 to 9,000",
+    )
+    assert "2,000" in [label for _, label in chart((1000, 0), (5000, 1)).x.spaced_ticks]
     ticks = chart((-1e9 - 5, 0), (-1e9, 1)).x.spaced_ticks
     assert len({label for _, label in ticks}) == len(ticks) > 1
     assert all(
