@@ -392,7 +392,7 @@ def unseen_state(client):
 
 
 @case
-def impossible_value(client):
+def outside_reward_range(client):
     x = np.linspace(0, 1, 50)[:, None]
     line = {"observations": x, "next_observations": x, "rewards": 10 * x[:, 0]}
     return sparsetd.fit(**line, gamma=0, method="lstd").check(observations=[1.4])

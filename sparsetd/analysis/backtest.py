@@ -92,7 +92,7 @@ def backtest(
     if not options.follows_log:
         return Backtest(
             reason="What followed shows only the logged policy, so a backtest is for its values, "
-            "by elastic_net_td, lasso_td or lstd."
+            "fitted by Elastic-Net-TD, Lasso-TD or LSTD."
         )
     data = settled(Data(first_batches(data.batches, options), data.layout))
     if not has_episodes(data):

@@ -21,7 +21,7 @@ from sparsetd.inference.policy_value import logged_policy_value
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.statistics.sufficient import accumulate_statistics
 
-_ENDLESS = "No episode of this segment ends, so at gamma = 1 it has no value. Give a horizon."
+_ENDLESS = "No episode of this segment ends, so with no discount it has no value. Give a horizon."
 
 _NO_NAMED_COLUMNS = dict.fromkeys(["features", "ignore", "unpenalized", "policy"]) | {
     "baseline": "logged"

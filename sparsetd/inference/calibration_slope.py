@@ -25,7 +25,7 @@ from sparsetd.selection.cross_validation import held_out_products
 from sparsetd.selection.folds import Folds, HeldOutProducts
 from sparsetd.selection.tuning import TuningResult
 
-_MIN_ROWS = 50
+MIN_JUDGED_ROWS = 50
 """About ten held-out rows for each fold."""
 
 _MAX_ENTRIES_TO_READ = 2_000_000
@@ -49,7 +49,7 @@ def beats_constant(sandwich: SandwichEstimator, tuning: TuningResult) -> bool | 
     """Whether held-out episodes show the model to be better; None where that is not judged."""
     problem = sandwich.problem
     statistics = problem.statistics
-    if statistics.n < _MIN_ROWS:
+    if statistics.n < MIN_JUDGED_ROWS:
         return None
     if tuning.held_out:
         return _slope_shows_skill(problem, tuning.held_out)

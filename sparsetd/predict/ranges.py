@@ -163,7 +163,7 @@ def diagnose_values(
         f"The value{in_rows(is_impossible)} cannot be right: the rewards in the data allow only "
         f"{range_words(low, high)}. The model does not fit such a state."
     )
-    return [Diagnostic("impossible_value", message)]
+    return [Diagnostic("outside_reward_range", message)]
 
 
 def range_words(low: float, high: float) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from sparsetd.inference.calibration_slope import MIN_JUDGED_ROWS
 from sparsetd.predict.effects import Effect, find_effects
 from sparsetd.predict.value_function import ValueFunction
 from sparsetd.report import wording
@@ -48,6 +49,7 @@ def model_values(
         "effects": effects,
         "sentences": list(wording.value_sentences(model, units)),
         "discount": list(wording.discount_sentences(model["settings"]["gamma"], units)),
+        "is_untested": bool(dataset and dataset["n_transitions"] < MIN_JUDGED_ROWS),
         "drivers": wording.leading_columns(model, map(asdict, effects)),
         "features": [feature for feature in features if feature["importance"]],
         "n_weights": function.reported_weights.size,

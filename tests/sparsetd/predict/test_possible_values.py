@@ -46,7 +46,7 @@ def test_a_value_that_the_rewards_rule_out_is_flagged_and_not_changed():
     answer = function.answer(observations=[[1.0], [1.4]])
     assert answer.values == pytest.approx([10, 14])
     (diagnostic,) = answer.diagnostics
-    assert diagnostic.code == "impossible_value"
+    assert diagnostic.code == "outside_reward_range"
     assert "rows 1 cannot be right" in diagnostic.message
     assert not function.answer(observations=x).diagnostics
 

@@ -108,3 +108,13 @@ def test_many_segments_say_which_pairs_were_compared():
     plain = plain_part(fitted)
     assert "compared only with the largest, <b>a</b>" in plain
     assert re.search(r"is worth 4,\d{3}", plain)
+
+
+def test_a_tiny_log_names_no_column_as_what_matters():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"customer": np.arange(24) // 6, "income": rng.normal(size=24)})
+    log["paid"] = rng.normal(size=24)
+    roles = {"episode": "customer", "reward": "paid", "ending": "terminated"}
+    text = plain_part(sparsetd.fit(log, **roles, gamma=0.5, method="lstd"))
+    assert "With only 24 steps" in text
+    assert "What matters most" not in text
