@@ -123,9 +123,10 @@ def test_a_status_column_is_asked_for_its_value_and_rows_may_be_steps(server, pa
     start_with(page, server, log, tmp_path / "status.csv")
     page.get_by_label("Role of status").select_option("terminated")
     click(page, "Upload and fit")
+    wanted = re.compile("cancelled|One row|last")
     for _ in range(2):  # One question is about the status and one about the times, in any order.
         expect(page.locator(".question").first).to_be_visible()
-        for answer in page.get_by_role("radio", name=re.compile("cancelled|One row|last")).all():
+        for answer in page.locator(".question").get_by_label(wanted).all():
             answer.check()
         click(page, "Continue")
     _, dataset = fitted(page, server)

@@ -6,7 +6,7 @@ from sparsetd.readers.tables.time_names import is_time_name
 WEAK = 1
 STRONG = 2
 
-_ID_WORDS = "id uuid key nr"
+_ID_WORDS = "id uuid key nr no"
 _ENDING_WORDS = (
     "terminated cancelled canceled churn churned died dead death deceased ended closed lost "
     "gekündigt"
@@ -14,7 +14,7 @@ _ENDING_WORDS = (
 _WORDS = {
     "episode": {
         STRONG: "episode customer client user patient subject stay session person account member "
-        "subscriber player kunde kunden kundennummer kundennr",
+        "subscriber player donor kunde kunden kundennummer kundennr",
         WEAK: _ID_WORDS,
     },
     "time": {STRONG: "datum monat woche tag jahr zeit"},

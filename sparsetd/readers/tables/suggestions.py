@@ -9,11 +9,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from sparsetd._utils.arrays import Indices
+from sparsetd.data.scalars import casefolded
 from sparsetd.readers.tables.role_words import STRONG, WEAK, is_id_name, name_score
 from sparsetd.readers.tables.samples import Sample
 
 SUGGESTED_ROLES = ("episode", "time", "terminated", "action", "reward")
 """In the order in which they are given. The values of later ones are judged by episode."""
+
+_INTERVAL_NAMES = (("start", "stop"), ("tstart", "tstop"), ("start", "end"))
+"""What survival packages call the two ends of a row's interval."""
 
 _MAX_FEW_LABELS = 20
 """A column with more values is hardly a choice of actions or a list of outcomes."""
@@ -37,6 +41,7 @@ def suggest_roles(
             # The person has to say which value of a column such as status marks the ending.
             is_open = role == "terminated" and not _flags_last_rows(best, samples, roles)
             roles[best] = None if is_open else role
+    roles |= _interval_roles(samples, roles)
     return {j: roles[j] if j in roles else _plain_role(each) for j, each in samples.items()}
 
 
@@ -44,6 +49,26 @@ def episode_codes(samples: Mapping[int, Sample], roles: Mapping[int, str | None]
     """A number for the episode of each sampled row; None if no column has that role."""
     sample = _sample_with("episode", samples, roles)
     return sample.cells.unique()[1] if sample and sample.cells else None
+
+
+def _interval_roles(
+    samples: Mapping[int, Sample], roles: Mapping[int, str | None]
+) -> dict[int, str | None]:
+    """The roles of a survival table's start, stop and event; none for another kind of table."""
+    free = {
+        casefolded(each.name): j for j, each in samples.items() if roles.get(j, "time") == "time"
+    }
+    for start_name, stop_name in _INTERVAL_NAMES:
+        if start_name not in free or stop_name not in free:
+            continue
+        start, stop = free[start_name], free[stop_name]
+        has_other_time = any(role == "time" and j not in (start, stop) for j, role in roles.items())
+        if has_other_time or samples[start].times is None or samples[stop].times is None:
+            continue
+        # An event may end the episode or recur, which the person has to say.
+        event = {free["event"]: None} if "event" in free else {}
+        return {start: "time", stop: "stop", **event}
+    return {}
 
 
 def _sample_with(

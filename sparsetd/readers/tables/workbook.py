@@ -55,15 +55,17 @@ def open_workbook(path: Path, options: TableOptions) -> Source:
         table = _choose(tables, options)
         if sheet is None or sheet.name != table.sheet_name:  # They are not all kept in memory.
             sheet = workbook.get_sheet_by_name(table.sheet_name, load_merged_cells=False)
+        other_names = [name for name in _candidate_names(workbook, None) if name != sheet.name]
     header = table.header
     if header is None:
         place = f" in row {options.header_row}" if options.header_row else ""
         cause = (
             f"The sheet {quoted(table.sheet_name)} has no header with two or more columns{place}."
         )
-        raise InputError(
-            cause, cause=cause, questions=[questions.HEADER_ROW] if options.header_row else []
-        )
+        asked = [questions.HEADER_ROW] if options.header_row else []
+        if other_names:
+            asked.append(questions.sheet(other_names))
+        raise InputError(cause, cause=cause, questions=asked)
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         body = _numbered_rows(sheet, after=header.header_end)

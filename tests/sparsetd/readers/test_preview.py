@@ -27,6 +27,7 @@ def previewed(path):
 
 SHOP = {
     "order_id": ("ignore", 7000 + 3 * ROW),
+    "InvoiceNo": ("ignore", 500 + ROW // 2),
     "customer_age": ("feature", 20 + CUSTOMER),
     "customer_id": ("episode", CUSTOMER),
     "signup_date": ("ignore", days(CUSTOMER)),

@@ -68,6 +68,7 @@ FAULTS = [
     ("header_row", table(), {"header_row": 50, **CUT_OFF}),
     ("sheet", workbook({"2023": SHEET, "2024": SHEET}), CUT_OFF),
     ("sheet", workbook({"2023": SHEET}), {"sheet": "2025", **CUT_OFF}),
+    ("sheet", workbook({"Notes": [["hello"]], "2023": SHEET}), {"sheet": "Notes", **CUT_OFF}),
     ("drop_incomplete", table(EVEN + "\n,3,1,1"), CUT_OFF),
     ("drop_incomplete", table(EVEN + "\nb,,1,1"), CUT_OFF),
     ("reward_timing", table(), {"features": ["reward"], **CUT_OFF}),

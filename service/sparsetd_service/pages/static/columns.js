@@ -65,7 +65,9 @@ function giveRole(role, answer) {
   const name = isEnding ? tablePreview.names.findLast((each) => answer.startsWith(`${each}:`)) : answer;
   const select = selectOfColumn(name);
   if (SINGLE_ROLES.includes(role)) {
-    for (const holder of roleSelects()) if (holder.value === role) holder.value = "ignore";
+    // A column that marks no ending after all is a measurement, as the answer says.
+    const otherRole = isEnding && answer === "none" ? "feature" : "ignore";
+    for (const holder of roleSelects()) if (holder.value === role) holder.value = otherRole;
   }
   if (!select) return false;
   select.value = role;
@@ -77,6 +79,8 @@ function giveRole(role, answer) {
 // Shows only the fields that the roles leave open.
 function showOpenFields(form) {
   for (const label of findAll("[data-without]")) label.hidden = columnWithRole(label.dataset.without) !== undefined;
+  // Where each row is a step, there are no silent periods for an end of observation to bound.
+  if (chosenPeriod(form) === "row") form.elements.until.closest("label").hidden = true;
   // A table of transitions needs no more than its reward.
   const isLog = columnWithRole("next") === undefined;
   for (const field of findAll("[data-without] select")) {
@@ -119,10 +123,12 @@ function addRoles(query) {
       columnOfRole[role] = name;
       const endingValue = endingValueField(select);
       query.set(role, endingValue.value && !endingValue.hidden ? `${name}:${endingValue.value.trim()}` : name);
-    } else if (!["feature", "next"].includes(role)) {
+    } else if (!["feature", "next", "factor"].includes(role)) {
       query.append(role, name);
     }
   }
+  const factors = roleSelects().filter((select) => select.value === "factor").map(columnName);
+  if (factors.length) query.set("reward", [query.get("reward"), ...factors].join("*"));
   releaseReservedNames(query, columnOfRole);
   // The API has no such option: it keeps the columns that are listed.
   const keepsLeaks = query.has("leaks");

@@ -38,11 +38,8 @@ function forgetOptions(form) {
 
 // The table options that are filled in, as pairs of a name and a value.
 function givenOptions(form) {
-  // Where each row is a step, there are no silent periods for an end of observation to bound.
-  const hasNoPeriods = form.elements.period?.value === "row";
   return findAll(":is([data-options], [data-answers]) [name]", form)
     .filter((control) => !control.closest("label[hidden], .question") && control.value.trim())
-    .filter((control) => !(hasNoPeriods && control.name === "until"))
     .map((control) => [control.name, control.value.trim()]);
 }
 
@@ -63,6 +60,7 @@ async function appendFile(form) {
   const dataset = await sendFile(form, `/datasets/${datasetId}/batches`, new URLSearchParams(givenOptions(form)));
   const count = (number) => number.toLocaleString("en");
   let notice = `${chosenFile.name} added ${count(dataset.n_transitions - steps)} steps. Fit again to use them.`;
+  if (dataset.n_transitions === Number(steps)) notice = `${chosenFile.name} was added, but completes no step yet. A period counts once it has been observed to its end.`;
   if (dataset.n_batches === Number(batches)) notice = `${chosenFile.name} has nothing new, so nothing changed.`;
   else if (dataset.rows?.repeated) notice += ` ${count(dataset.rows.repeated)} of its rows were here already.`;
   sessionStorage.setItem("notice", notice);

@@ -13,6 +13,10 @@ const TIME_UNITS = {
 const USUAL_GAMMA = 0.9;
 const USUAL_YEARLY_RATE = 10;
 const USUAL_N_PERIODS = 12;
+// In per cent. A higher rate is round by chance, as for γ = 0.5 a month.
+const MAX_YEARLY_RATE = 100;
+// In per cent: the last digit of γ, compounded over a year of seconds.
+const RATE_ROUNDING_ERROR = 1e-6;
 
 // How long a step of the form's table lasts. `time_unit` is missing if that is not known.
 let stepUnits = {};
@@ -32,15 +36,20 @@ function setUnits(form, units) {
   followFitFields(form);
 }
 
-// Takes the units that the upload found, and stops if the user has typed numbers for other ones.
+// Takes the units that the upload found, and stops if the fit would not be the one that was shown.
 function confirmUnits(form, units) {
   const shown = stepNoun();
-  const { horizon, discount } = form.elements;
-  const hasTyped = [horizon, discount].some((control) => isEdited(control) && control.value);
+  const numbers = () => [form.elements.horizon.value, gammaOf(form)].join();
+  const shownNumbers = numbers();
   setUnits(form, units);
-  if (stepNoun() === shown || shown === "step" || !hasTyped) return;
-  const question = { field: "horizon", prompt: `Are these still the numbers that you want, in ${stepNoun("s")}?` };
-  throw Object.assign(new Error(`A step of this table is one ${stepNoun()}, not one ${shown}.`), { questions: [question] });
+  if (numbers() === shownNumbers && [stepNoun(), "step"].includes(shown)) return;
+  const question = { field: "horizon", prompt: `Are these the numbers that you want, in ${stepNoun("s")}?` };
+  throw Object.assign(new Error(describeStep(shown)), { questions: [question] });
+}
+
+function describeStep(shown) {
+  if (!stepUnits.time_unit) return `A step of this table has no known length, and is not one ${shown}.`;
+  return `A step of this table is one ${stepNoun()}${shown === "step" ? "" : `, not one ${shown}`}.`;
 }
 
 // Fills in the fields that the user has left alone, and says what they mean together.
@@ -77,6 +86,18 @@ function gammaOf({ elements: { discount, discount_unit: discountUnit } }) {
   return (1 + discount.valueAsNumber / 100) ** -yearsPerStep;
 }
 
+// Shows an earlier model's γ as a yearly rate, if a rate that one would type gives it.
+function showAsYearlyRate(form) {
+  const { discount, discount_unit: discountUnit } = form.elements;
+  const stepsPerYear = TIME_UNITS[stepUnits.time_unit]?.perYear / stepUnits.step_length;
+  const rate = 100 * (discount.valueAsNumber ** -stepsPerYear - 1);
+  const typed = Number(rate.toFixed(2));
+  if (!(rate <= MAX_YEARLY_RATE && Math.abs(rate - typed) < RATE_ROUNDING_ERROR)) return;
+  discount.value = typed;
+  discountUnit.value = "year";
+  followFitFields(form);
+}
+
 // What a value will count. The half-life of a discount is log ½ / log γ steps.
 function describeValue(gamma, horizon) {
   if (!(gamma >= 0 && gamma <= 1)) return "";
@@ -108,7 +129,9 @@ FORM_MEMORIES.fit = { save: () => true, restore: followFitFields };
 
 INITIALISERS.unshift(() => {
   const form = find("[data-submit=fit]");
-  if (form) setUnits(form, JSON.parse(form.dataset.units));
+  if (!form) return;
+  setUnits(form, JSON.parse(form.dataset.units));
+  if (isEdited(form.elements.discount)) showAsYearlyRate(form);
 });
 
 document.addEventListener("input", ({ target }) => {

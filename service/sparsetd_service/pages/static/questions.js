@@ -11,7 +11,7 @@ function showError(within, error) {
     alert.before(element("span", "", "alert-place"));
     first.before(alert);
     findAll(".question", within).at(-1).append(continueButton());
-    find("input", first)?.focus({ preventScroll: true });
+    find("input, button", first)?.focus({ preventScroll: true });
   }
   alert.scrollIntoView({ block: blocks.length ? "center" : "nearest" });
 }
@@ -37,13 +37,7 @@ function askQuestion(form, question) {
   const control = form.elements[question.field];
   // The form has its own controls for a fit's options, in other units than the API's.
   const choices = place?.closest("[data-fit]") ? [] : question.choices;
-  for (const choice of choices) {
-    const radio = Object.assign(document.createElement("input"), { type: "radio", name: `asked ${question.field}` });
-    radio.addEventListener("change", () => answerQuestion(form, question.field, choice.value));
-    const label = element("label", "", "choice");
-    label.append(radio, element("span", choice.label));
-    block.append(label);
-  }
+  for (const choice of choices) block.append(choiceLabel(question.field, choice));
   if (question.is_open && !place?.closest("[data-fit]")) {
     const typed = document.createElement("input");
     typed.addEventListener("input", () => { for (const radio of findAll(":checked", block)) radio.checked = false; });
@@ -55,6 +49,21 @@ function askQuestion(form, question) {
   // A question stands above a folded section, so that the rest of it stays out of the way.
   (place ?? control?.closest("details") ?? control?.closest(".fields") ?? find("[data-asks=others]", form)).before(block);
   return block;
+}
+
+// One answer to tick. Several values of a column may mark an ending, as died and discharged do.
+function choiceLabel(option, choice) {
+  const isEndingValue = ENDING_ROLES.includes(option) && choice.value.endsWith(`:${choice.label}`);
+  const input = Object.assign(document.createElement("input"), { type: isEndingValue ? "checkbox" : "radio", name: `asked ${option}`, value: choice.label });
+  input.addEventListener("change", () => {
+    const block = input.closest(".question");
+    for (const other of findAll(":checked", block)) other.checked = other.type === input.type;
+    const ticked = findAll(":checked", block).map((each) => each.value);
+    answerQuestion(input.form, option, isEndingValue ? choice.value.slice(0, -choice.label.length) + ticked.join() : choice.value);
+  });
+  const label = element("label", "", "choice");
+  label.append(input, element("span", choice.label));
+  return label;
 }
 
 // Gives a column the role that was asked for, or else sets the option of that name.

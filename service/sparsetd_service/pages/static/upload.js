@@ -54,11 +54,18 @@ function followRoles(form) {
   find("[data-needs-action]", form).hidden = columnWithRole("action") === undefined;
   const isUploaded = lastUpload?.reading === readingChoices(form);
   setUnits(form, isUploaded ? lastUpload.units : expectedUnits(form));
+  const length = Number(chosenPeriod(form));
+  const note = find("#step-note");
+  note.hidden = !length || !columnWithRole("time") || Boolean(stepUnits.time_unit);
+  note.textContent = `One step is ${formatNumber(length)} in the units of ${columnWithRole("time")}.`;
 }
+
+// Rows with a start and a stop are cut into periods of 1, unless another length is given.
+const chosenPeriod = (form) => form.elements.period.value.trim().toLowerCase() || (columnWithRole("stop") ? "1" : "");
 
 // How long a step will be, as far as the form can tell before the upload.
 function expectedUnits(form) {
-  const period = form.elements.period.value.trim().toLowerCase();
+  const period = chosenPeriod(form);
   const ofColumn = tablePreview.columns.find(({ name }) => name === columnWithRole("time"))?.units;
   if (Object.hasOwn(TIME_UNITS, period)) return { step_length: 1, time_unit: period };
   if (Number(period) > 0) return { step_length: Number(period), time_unit: ofColumn?.time_unit };
