@@ -106,3 +106,10 @@ def test_settings_that_the_form_cannot_repeat_are_named(server, page, tmp_path):
     page.goto(f"{server.url}/ui/models/{model['id']}")
     page.get_by_role("link", name="Try other settings").click()
     expect(page.get_by_text("goes without its choice of columns")).to_be_visible()
+
+
+def test_a_period_is_followed_as_it_is_typed(server, page, tmp_path):
+    start_with(page, server, visits(), tmp_path / "visits.csv")
+    page.get_by_text("Uneven times").click()
+    page.get_by_label("One step is").press_sequentially("2")
+    expect(page.get_by_text("the next 12 periods of 2 weeks")).to_be_visible()

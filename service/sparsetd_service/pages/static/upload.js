@@ -114,3 +114,8 @@ document.addEventListener("change", ({ target }) => {
   if (FILE_OPTIONS.includes(target.name) && chosenFile && !find(".question")) previewFile(form);
   else if (!find("#rest").hidden) followRoles(form);
 });
+
+// If the form followed only on leaving the field, its button would move from under the click.
+document.addEventListener("input", ({ target }) => {
+  if (target.name === "period" && target.form.dataset.submit === "upload") followRoles(target.form);
+});
