@@ -16,6 +16,7 @@ def is_svg(file):
     return ElementTree.parse(file).getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 def test_the_elastic_net_recovers_more_of_a_correlated_group_than_lasso(tmp_path):
     fits = groups.run(tmp_path, n=100, k=120, cases={"tight": (0.99, 10)}, seeds=SEEDS)["tight"]
     error, recall = ({fit: fits[fit][column].mean() for fit in fits} for column in (0, 2))
@@ -24,6 +25,7 @@ def test_the_elastic_net_recovers_more_of_a_correlated_group_than_lasso(tmp_path
     assert is_svg(tmp_path / "reproduction-groups.svg")
 
 
+@pytest.mark.slow
 def test_the_error_falls_with_n_and_grows_with_k_more_slowly_than_that_of_lstd(tmp_path):
     by_n, by_k = [(500, 20), (8000, 20)], [(1500, 10), (1500, 150)]
     results = theorem.run(tmp_path, by_n=by_n, by_k=by_k, seeds=SEEDS)
@@ -39,6 +41,7 @@ def test_the_error_falls_with_n_and_grows_with_k_more_slowly_than_that_of_lstd(t
     assert is_svg(tmp_path / "reproduction-theorem.svg")
 
 
+@pytest.mark.slow
 def test_selection_beats_ridge_on_the_corrupted_chain(tmp_path):
     (errors,) = chain.run(tmp_path, n_noise=400, variants=[], seeds=range(2)).values()
     ridge, lasso, automatic = (each.mean() for each in errors.values())

@@ -80,7 +80,8 @@ def test_a_survival_table_is_recognised_and_its_step_is_said(server, page, tmp_p
     expect(page.get_by_label("Role of event")).to_have_value("")
     page.get_by_label("Role of event").select_option("terminated")
     page.get_by_label("No column is the reward").select_option("1")
-    _, dataset = upload_and_fit(page, server)
+    model, dataset = upload_and_fit(page, server)
+    assert model["settings"]["gamma"] == 1
     assert (dataset["roles"]["stop"], dataset["n_terminated"]) == ("stop", 10)
 
 

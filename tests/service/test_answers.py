@@ -38,6 +38,7 @@ def test_one_state(server, options, terminated, value):
     assert server.query(model, "value", phi=1)["value"] == pytest.approx(value, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_icu_sepsis(server, icu_sepsis):
     p = icu_sepsis(5000)
     dataset = server.upload(p.arrays())
@@ -126,6 +127,7 @@ def test_an_empty_model_never_has_a_bound_of_zero(server, n, k, gamma):
 
 @pytest.mark.parametrize("options", METHODS)
 @pytest.mark.parametrize(("n", "k"), [(600, 30), (200, 400)])
+@pytest.mark.slow
 def test_batches_give_the_weights_of_one_upload(server, options, n, k):
     p = complete_episodes(n, k)
     whole = server.upload(p.arrays())

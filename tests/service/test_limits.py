@@ -90,6 +90,7 @@ def test_features(capped):
     assert "MAX_FEATURES" in detail(422, capped.ask_fit(dataset, basis="one_hot", **LSTD))
 
 
+@pytest.mark.slow
 def test_rows_and_numbers_in_a_query(capped):
     path = f"/models/{capped.fit(capped.upload(SMALL), **LSTD)['id']}/value"
     expect(200, capped.post(path, json={"phi": [[0] * 10] * 1000}))

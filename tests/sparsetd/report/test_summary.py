@@ -77,6 +77,7 @@ def test_a_printed_model_is_short_and_names_stay_text(model):
     assert model.features[0].name[:3] in repr(model)
 
 
+@pytest.mark.slow
 def test_local_and_remote_models_say_the_same(model, server, tmp_path):
     with sparsetd.Client(server.url) as client:
         remote = client.fit(client.upload(LOG, name="Value function", **ROLES), **OPTIONS)

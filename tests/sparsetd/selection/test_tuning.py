@@ -163,6 +163,7 @@ def test_a_deterministic_table_is_fitted_exactly(episodes, criterion):
     np.testing.assert_allclose(model.weights, -np.arange(20, 0, -1))
 
 
+@pytest.mark.slow
 def test_states_that_a_fold_never_saw_do_not_count_against_lstd():
     errors = []
     for seed in range(8):  # Walks across a 10 × 10 grid, which leave its corners rarely seen.

@@ -68,7 +68,8 @@ function followFitFields(form) {
   if (!isEdited(discount) && !isEdited(discountUnit)) discountUnit.value = unit && hasHorizon ? "year" : "step";
   const isYearly = discountUnit.value === "year";
   if (!isEdited(discount)) {
-    const isWanted = !hasHorizon || isEdited(discountUnit);
+    // The time that is left is not discounted, if episodes are seen to end.
+    const isWanted = !(hasHorizon || ("countsTimeLeft" in form.dataset && !horizon.disabled)) || isEdited(discountUnit);
     discount.value = !isWanted ? "" : isYearly ? USUAL_YEARLY_RATE : USUAL_GAMMA;
   }
   discount.max = isYearly ? "" : "1";

@@ -52,6 +52,9 @@ function showTable(form, preview, roles) {
 function followRoles(form) {
   showOpenFields(form);
   find("[data-needs-action]", form).hidden = columnWithRole("action") === undefined;
+  const { reward, ending } = form.elements;
+  const someEnd = columnWithRole("terminated") !== undefined || ending.value === "terminated";
+  form.toggleAttribute("data-counts-time-left", someEnd && reward.value === "1" && !reward.closest("label").hidden);
   const isUploaded = lastUpload?.reading === readingChoices(form);
   setUnits(form, isUploaded ? lastUpload.units : expectedUnits(form));
   const length = Number(chosenPeriod(form));
