@@ -34,7 +34,7 @@ def run():
                 ("The dataset with 10,000 models", f"/ui/datasets/{many['id']}"),
                 ("The dataset with 100,000 features", f"/ui/datasets/{dataset['id']}"),
                 ("Its model", f"/ui/models/{one}"),
-                ("Its report, with the calibration", f"/models/{one}/report"),
+                ("Its report, with all analyses", f"/models/{one}/report"),
                 ("Two such models compared", f"/ui/compare?model={one}&model={other}"),
                 ("Its features as CSV", f"/models/{one}/features.csv"),
             ):

@@ -18,6 +18,8 @@ def escape_formulas(texts: pa.Array) -> pa.Array:
     return pc.if_else(is_formula, pc.binary_replace_slice(texts, 0, 0, "'"), texts)
 
 
-def escape_formula(cell: object) -> object:
-    """`escape_formulas` for one cell, which may be a number."""
-    return escape_formulas(pa.array([cell]))[0].as_py() if isinstance(cell, str) else cell
+def escape_cells(cells: list[object]) -> list[object]:
+    """`escape_formulas` for the texts among cells of any kind."""
+    texts = pa.array([cell for cell in cells if isinstance(cell, str)], pa.large_string())
+    escaped = iter(escape_formulas(texts).to_pylist())
+    return [next(escaped) if isinstance(cell, str) else cell for cell in cells]

@@ -115,7 +115,7 @@ class Scorer:
         """`allowed` has a column for each of the function's actions."""
         scores = Scores.of_ended(states.shape[0])
         is_table = bool(self.function.basis and self.function.basis.tabular)
-        for rows in row_slices(states.shape[0], self.function.entries_per_row, 1 << 18):
+        for rows in row_slices(states.shape[0], self._entries_per_row(states), 1 << 18):
             answer = self._answer(states[rows], None if allowed is None else allowed[rows])
             assert answer.outside is not None
             is_unknown = answer.outside & is_table
@@ -135,6 +135,14 @@ class Scorer:
         codes = Codebook(self.layout.actions or []).codes(actions.provenance.labels)
         allowed = rows.allows(codes, of_next)
         return None if allowed.all() else allowed
+
+    def _entries_per_row(self, states: Matrix) -> int:
+        """About how many numbers it takes to answer for one of `states`."""
+        function = self.function
+        if function.basis or isinstance(states, np.ndarray):
+            return function.entries_per_row
+        # Features that were uploaded as sparse stay so, however many they are.
+        return _SPARSE_WIDTH + len(function.covariance_factor) + len(function.labels)
 
     @functools.cached_property
     def _answer(self) -> Callable[[Matrix, Mask | None], Answer]:

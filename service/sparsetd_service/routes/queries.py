@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from sparsetd import Predictor
-from sparsetd._utils.spreadsheets import escape_formula
+from sparsetd._utils.spreadsheets import escape_cells
 from sparsetd.readers.formats import CSV, NPZ
 from sparsetd.report.document import action_shares
 from sparsetd_schemas.queries import (
@@ -61,8 +61,9 @@ def download_features(model_id: str, service: Service) -> Response:
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(Feature.model_fields)
-    for feature in service.store.models.features(model_id):
-        writer.writerow(escape_formula(feature[name]) for name in Feature.model_fields)
+    features = service.store.models.features(model_id)
+    columns = [escape_cells([each[name] for each in features]) for name in Feature.model_fields]
+    writer.writerows(zip(*columns, strict=True))
     return Response(
         file.getvalue().encode("utf-8-sig"),  # Excel needs the byte-order mark to read UTF-8.
         headers=attachment_header(f"{model_id}-features.csv"),

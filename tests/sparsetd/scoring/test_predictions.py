@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 import sparsetd
 from tests.support import worlds
@@ -86,3 +87,18 @@ def test_arrays_are_scored_at_their_last_next_state():
         model.predict(purchases())
     with pytest.raises(sparsetd.InputError, match='"last" or "all"'):
         model.predict(rows="every")
+
+
+def test_sparse_features_are_scored_many_rows_at_a_time(monkeypatch):
+    states = sp.eye_array(30_000, format="csr")
+    now, later = np.random.default_rng(0).integers(30_000, size=(2, 8000))
+    model = sparsetd.fit(states[now], states[later], np.sin(now), gamma=0.5, method="lstd")
+    calls = []
+    evaluate = type(model.function).evaluate
+    monkeypatch.setattr(
+        type(model.function), "evaluate", lambda *given: calls.append(1) or evaluate(*given)
+    )
+    with pytest.warns(UserWarning, match="no_ids"):
+        values = model.predict(rows="all")["value"].to_numpy()
+    assert np.sort(values) == pytest.approx(np.sort(model.weights[now]))
+    assert len(calls) < 20
