@@ -40,6 +40,7 @@ def test_the_readme_reaches_the_value_of_the_simulated_subscriber(server, tmp_pa
 @pytest.mark.parametrize(
     "page", [page.name for page in PAGES[1:] if re.search("```(python|bash)", page.read_text())]
 )
+@pytest.mark.slow
 def test_snippets_run(page, server, tmp_path):
     assert '"detail"' not in run_page(ROOT / "docs" / page, server, tmp_path)
 

@@ -42,6 +42,7 @@ def test_fit_prints_a_summary_or_json(server, tmp_path):
     assert "\x1b" not in summary
 
 
+@pytest.mark.slow
 def test_the_summary_says_how_much_is_extrapolated(server, tmp_path):
     log = worlds.SUBSCRIBERS.log(300, (4, 4))
     log.to_csv(tmp_path / "log.csv", index=False)
@@ -57,6 +58,7 @@ def test_fit_takes_every_option(server):
     assert {name.rstrip("_").replace("_", "-") for name in names} <= offered
 
 
+@pytest.mark.slow
 def test_fit_reads_a_minari_folder(server, outside_data):
     result = run(server, COMMAND, "fit", outside_data / "icu20_minari", "--gamma", "1")
     assert "151 transitions in 20 episodes" in result.stdout

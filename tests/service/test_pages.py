@@ -33,6 +33,7 @@ ONE = {"phi": [[1.0]], "phi_next": [[0.0]], "rewards": [0.0]}
     ],
     ids=["one row", "empty", "ebic", "wide", "sparse", "given", "logged", "network"],
 )
+@pytest.mark.slow
 def test_every_model_has_small_pages(server, data, options):
     dataset = server.upload(data)
     model, other = (

@@ -238,6 +238,7 @@ def test_cycling_is_named():
 
 
 @pytest.mark.parametrize("options", [{}, {"basis": "tiles"}, {"method": "fitted_q"}], ids=str)
+@pytest.mark.slow
 def test_settings_reproduce_the_weights(options):
     data = chain_walk(20, [1, 20]).play(60, 20)
     model = learn(data, **{"basis": "rbf"} | options)
