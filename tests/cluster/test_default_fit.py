@@ -111,7 +111,7 @@ def test_the_workers_read_the_rows_and_the_model_is_the_same(
     for name in "moments", "returns", "samples", *further_passes:
         assert calls[name] >= (2 if "trace" in further_passes else N_BATCHES), name
     assert spread["settings"] == alone["settings"] | {
-        "lambda": pytest.approx(alone["settings"]["lambda"])
+        name: pytest.approx(alone["settings"][name]) for name in ("lambda", "alpha")
     }
     np.testing.assert_allclose(
         spreading.weights(spread), server.weights(alone), rtol=1e-8, atol=1e-10
