@@ -52,6 +52,8 @@ def refuse_what_windows_does(event, arguments):
 
 
 sys.modules.update(dict.fromkeys(UNIX_MODULES.split()))
+# Only the tests' Selenium brings trio, but httpx would import it, and it would run its Linux code.
+sys.modules["trio"] = None
 for module, names in UNIX_NAMES.items():
     for name in names.split():
         delattr(module, name)
