@@ -10,7 +10,7 @@ from sparsetd.api.saved_model import SavedModel
 from sparsetd.control.target_policies import PolicyModels
 from sparsetd.data.layout import Data
 from sparsetd.errors import FitError
-from sparsetd.estimation.preparation import Cache, prepare
+from sparsetd.estimation.preparation import FittedBasis, prepare
 from sparsetd.inference.calibration import Calibration, calibrate, objection
 from sparsetd.options.fit import FitOptions
 from sparsetd.report.display import Summary
@@ -61,8 +61,9 @@ class Model(SavedModel, result.Model):
         settings = FitOptions.parse(**self.settings)
         if reason := objection(settings):
             return Calibration(reason=reason)
+        basis = FittedBasis(self.function.basis)
         try:
-            return calibrate(prepare(self.data, settings, Cache(), lambda done: None))
+            return calibrate(prepare(self.data, settings, basis, lambda done: None))
         except FitError as error:
             return Calibration(reason=str(error))
 
