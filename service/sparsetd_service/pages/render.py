@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
+from sparsetd.data.step_durations import SECONDS_IN
 from sparsetd.options.fit import MAX_HORIZON
 from sparsetd.report.templating import environment
 
@@ -20,9 +22,10 @@ root_path = ContextVar("root_path", default="")
 
 
 def _read_script() -> str:
-    """All the scripts as one, with page.js first."""
+    """All the scripts as one, with page.js first, after the lengths of the units of time."""
     paths = sorted(_FOLDER.glob("static/*.js"), key=lambda path: (path.stem != "page", path.stem))
-    return "\n".join(path.read_text("utf-8") for path in paths)
+    units = f"const SECONDS_IN = {json.dumps(SECONDS_IN)};"
+    return "\n".join([units, *(path.read_text("utf-8") for path in paths)])
 
 
 _SCRIPT = _read_script()

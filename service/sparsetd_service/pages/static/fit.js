@@ -1,15 +1,6 @@
 // The options of a fit, asked for in the table's own unit of time.
-// For each unit: how many there are in a year, and how many a value looks ahead by default.
-const TIME_UNITS = {
-  year: { perYear: 1, usualHorizon: 5 },
-  quarter: { perYear: 4, usualHorizon: 4 },
-  month: { perYear: 12, usualHorizon: 12 },
-  week: { perYear: 365.25 / 7, usualHorizon: 26 },
-  day: { perYear: 365.25, usualHorizon: 30 },
-  hour: { perYear: 365.25 * 24, usualHorizon: 24 },
-  minute: { perYear: 365.25 * 24 * 60, usualHorizon: 60 },
-  second: { perYear: 365.25 * 24 * 3600, usualHorizon: 60 },
-};
+// How many of each unit a value looks ahead by default.
+const USUAL_HORIZONS = { year: 5, quarter: 4, month: 12, week: 26, day: 30, hour: 24, minute: 60, second: 60 };
 const USUAL_GAMMA = 0.9;
 const USUAL_YEARLY_RATE = 10;
 const USUAL_N_PERIODS = 12;
@@ -21,6 +12,7 @@ const RATE_ROUNDING_ERROR = 1e-6;
 // How long a step of the form's table lasts. `time_unit` is missing if that is not known.
 let stepUnits = {};
 
+const yearsPerStep = () => (stepUnits.step_length * SECONDS_IN[stepUnits.time_unit]) / SECONDS_IN.year;
 const isEdited = (control) => "edited" in control.dataset;
 const asksAboutActions = ({ elements: { policy } }) => Boolean(policy.value) && !policy.closest("label").hidden;
 
@@ -55,11 +47,11 @@ function describeStep(shown) {
 // Fills in the fields that the user has left alone, and says what they mean together.
 function followFitFields(form) {
   const { horizon, discount, discount_unit: discountUnit } = form.elements;
-  const unit = TIME_UNITS[stepUnits.time_unit];
+  const unit = stepUnits.time_unit;
   // A horizon is for the values of states.
   horizon.disabled = asksAboutActions(form);
   horizon.closest("label").hidden = horizon.disabled;
-  if (!isEdited(horizon)) horizon.value = !unit ? "" : stepUnits.step_length === 1 ? unit.usualHorizon : USUAL_N_PERIODS;
+  if (!isEdited(horizon)) horizon.value = !unit ? "" : stepUnits.step_length === 1 ? USUAL_HORIZONS[unit] : USUAL_N_PERIODS;
   const hasHorizon = !horizon.disabled && Boolean(horizon.value);
 
   const [yearly, perStep] = discountUnit.options;
@@ -83,15 +75,13 @@ function followFitFields(form) {
 function gammaOf({ elements: { discount, discount_unit: discountUnit } }) {
   if (!discount.value) return 1;
   if (discountUnit.value === "step") return discount.valueAsNumber;
-  const yearsPerStep = stepUnits.step_length / TIME_UNITS[stepUnits.time_unit]?.perYear;
-  return (1 + discount.valueAsNumber / 100) ** -yearsPerStep;
+  return (1 + discount.valueAsNumber / 100) ** -yearsPerStep();
 }
 
 // Shows an earlier model's γ as a yearly rate, if a rate that one would type gives it.
 function showAsYearlyRate(form) {
   const { discount, discount_unit: discountUnit } = form.elements;
-  const stepsPerYear = TIME_UNITS[stepUnits.time_unit]?.perYear / stepUnits.step_length;
-  const rate = 100 * (discount.valueAsNumber ** -stepsPerYear - 1);
+  const rate = 100 * (discount.valueAsNumber ** (-1 / yearsPerStep()) - 1);
   const typed = Number(rate.toFixed(2));
   if (!(rate <= MAX_YEARLY_RATE && Math.abs(rate - typed) < RATE_ROUNDING_ERROR)) return;
   discount.value = typed;

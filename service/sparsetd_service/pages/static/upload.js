@@ -70,7 +70,7 @@ const chosenPeriod = (form) => form.elements.period.value.trim().toLowerCase() |
 function expectedUnits(form) {
   const period = chosenPeriod(form);
   const ofColumn = tablePreview.columns.find(({ name }) => name === columnWithRole("time"))?.units;
-  if (Object.hasOwn(TIME_UNITS, period)) return { step_length: 1, time_unit: period };
+  if (Object.hasOwn(SECONDS_IN, period)) return { step_length: 1, time_unit: period };
   if (Number(period) > 0) return { step_length: Number(period), time_unit: ofColumn?.time_unit };
   return !period && ofColumn?.step_length ? ofColumn : {};
 }
