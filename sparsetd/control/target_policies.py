@@ -19,6 +19,7 @@ from sparsetd.data.layout import Column
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import InputError, listing, quoted
 from sparsetd.options.policy import PolicyOptions
+from sparsetd.predict.stored_states import StoredStates
 from sparsetd.predict.value_function import ValueFunction
 
 PolicyModels = Mapping[str, ValueFunction]
@@ -118,7 +119,7 @@ def recommended_actions(data: DecisionData, function: ValueFunction) -> Indices:
             f"The model's actions are {listing(action_values.labels)}, but this dataset's are "
             f"{listing(data.labels)}."
         )
-    answer = function.answerer(_uploaded_columns(data))
+    answer = StoredStates(function, _uploaded_columns(data)).answer
 
     def recommend(states: Matrix, span: slice) -> Indices:
         allowed = None

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,10 +12,9 @@ from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_sli
 from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.data.checks import feature_matrix, feature_names
-from sparsetd.data.layout import Column
 from sparsetd.data.observations import parse_observations
 from sparsetd.data.transitions import zero_rows
-from sparsetd.errors import Diagnostic, InputError, listing
+from sparsetd.errors import Diagnostic, InputError
 from sparsetd.predict.action_values import ActionValues, Recommendation
 from sparsetd.predict.background import Background
 from sparsetd.predict.network import Network
@@ -25,7 +24,7 @@ from sparsetd.predict.ranges import RangeCheck, diagnose_values, in_rows
 from sparsetd.predict.step_sweep import StepSweep
 from sparsetd.predict.steps import Steps
 
-_SPARSE_ROW_ENTRIES = 64
+SPARSE_ROW_ENTRIES = 64
 """A guess at the nonzero features of a state, which sets how many are expanded at a time."""
 _FROM_EARLIER_RELEASE = (
     "This model was saved by release 0.2.0, and keeps nothing of its data. Fit it again, or ask "
@@ -102,7 +101,7 @@ class ValueFunction:
     @property
     def entries_per_row(self) -> int:
         """About how many numbers the features of a state take."""
-        return _SPARSE_ROW_ENTRIES if self.basis and self.basis.sparse else len(self.weights)
+        return SPARSE_ROW_ENTRIES if self.basis and self.basis.sparse else len(self.weights)
 
     @functools.cached_property
     def query_steps(self) -> Steps | None:
@@ -198,47 +197,6 @@ class ValueFunction:
     def clipped(self, values: Floats) -> Floats:
         return values if self.value_range is None else values.clip(*self.value_range)
 
-    def reader(self, columns: Sequence[Column]) -> Callable[[Matrix], Matrix]:
-        """The map from the stored states of another dataset, with these `columns`, to φ."""
-        names = [column.name for column in columns]
-        if self.basis:
-            basis = self.basis
-            inputs = basis.inputs.within(columns)
-            return Basis(inputs=inputs, expansion=basis.expansion, names=basis.names).of_states
-        if set(self.names) <= set(names) and self.names != names:
-            positions = [names.index(name) for name in self.names]
-            return lambda states: states[:, positions]
-        if len(names) != len(self.weights) or (self.given_names and self.names != names):
-            raise InputError(
-                f"The model needs the features {listing(self.names)}, but this dataset has "
-                f"{listing(names)}."
-            )
-        return lambda states: states
-
-    def answerer(self, columns: Sequence[Column]) -> Callable[[Matrix, Mask | None], Answer]:
-        """What answers for the stored states of a dataset with these `columns`, given their masks.
-
-        The states are followed by the basis's history. Those outside the data get no action.
-        """
-        to_features = self.reader(columns)
-        inputs = self.basis.inputs.within(columns) if self.basis else None
-
-        def answer(states: Matrix, allowed: Mask | None) -> Answer:
-            phi = to_features(states)
-            result = self.evaluate([phi], True, allowed)
-            if inputs is None:
-                outside = self._feature_check.rows_outside(phi)
-            else:
-                steps = dense(states[:, -1:])[:, 0] if self.query_steps else None
-                values = inputs.of_states(states[:, : len(columns)])
-                outside = self._expander.outside(values, steps)
-            if self.basis and self.basis.tabular:
-                outside = outside | zero_rows(phi)
-            recommendation = result.recommendation and result.recommendation.without(outside)
-            return replace(result, recommendation=recommendation, outside=outside)
-
-        return answer
-
     def _action_mask(self, allowed: Any, states: Any) -> Mask | None:
         if allowed is None:
             return None
@@ -293,7 +251,7 @@ class ValueFunction:
         """The checked features of a query, which gives either `phi` or `rows` of observations."""
         if phi is None:
             if self.basis:
-                return self._expander.expand(rows)
+                return self.expander.expand(rows)
             # Without a basis the observations are the features, though perhaps given by name.
             observations = parse_observations("observations", rows)
             phi = observations.matrix
@@ -302,8 +260,8 @@ class ValueFunction:
                 phi = list(zip(*columns, strict=True))
         matrix = feature_matrix("phi", phi)
         self._require_width(matrix.shape[1])
-        diagnostics = self._feature_check.diagnose(matrix)
-        outside = self._feature_check.rows_outside(matrix) if diagnostics else None
+        diagnostics = self.feature_check.diagnose(matrix)
+        outside = self.feature_check.rows_outside(matrix) if diagnostics else None
         return QueriedStates([matrix], diagnostics, outside)
 
     def _require_width(self, width: int) -> None:
@@ -319,7 +277,7 @@ class ValueFunction:
         )
 
     @functools.cached_property
-    def _expander(self) -> ObservationExpander:
+    def expander(self) -> ObservationExpander:
         assert self.basis is not None
         return ObservationExpander(self.basis, self.query_steps, self.entries_per_row)
 
@@ -330,7 +288,7 @@ class ValueFunction:
         return StepSweep(self.basis, self.actions, self.query_steps)
 
     @functools.cached_property
-    def _feature_check(self) -> RangeCheck:
+    def feature_check(self) -> RangeCheck:
         return RangeCheck.of_features(self.low, self.high)
 
 

@@ -55,7 +55,7 @@ class Predictions:
         self._reading = data.layout.reading
         require_same_steps(self._reading, self._profile.reading)
         self._scorer = Scorer(function, data.layout, batch_metadata(data.batches, 0).k)
-        self._scorer.features  # noqa: B018  It raises if the dataset lacks a column.
+        self._scorer.stored  # noqa: B018  It raises if the dataset lacks a column.
         self._roster = Roster.of(data)
         self._by_step = rows == "all"
         self._blanks = UnseenBlanks(self._scorer)

@@ -1,7 +1,7 @@
 """A dataset's rows as the states that a value function answers for."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +11,11 @@ from sparsetd.bases.history import Summary, summarise
 from sparsetd.data.labels import Codebook
 from sparsetd.data.layout import Column, Layout
 from sparsetd.data.trajectories import Trajectories
-from sparsetd.predict.value_function import Answer, ValueFunction
+from sparsetd.predict.stored_states import StoredStates
+from sparsetd.predict.value_function import SPARSE_ROW_ENTRIES, ValueFunction
 
 _CHUNK_CELLS = 1 << 21
 """About how many numbers the states and histories of the rows in hand may take."""
-_SPARSE_WIDTH = 64
-"""A guess at the nonzero entries of a sparse state."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,12 @@ class Scorer:
         return self.function.basis.history if self.function.basis else []
 
     @functools.cached_property
-    def features(self) -> Callable[[Matrix], Matrix]:
+    def stored(self) -> StoredStates:
+        return StoredStates(self.function, self.columns)
+
+    def features(self, states: Matrix) -> Matrix:
         """φ of states that are followed by their history."""
-        return self.function.reader(self.columns)
+        return self.stored.features(states)
 
     def visits(self, rows: Trajectories, wanted: Mask) -> Iterator[Visits]:
         """The `wanted` rows in pieces of bounded size. `rows` must begin where episodes do."""
@@ -90,7 +92,7 @@ class Scorer:
             picked = rows[np.flatnonzero(wanted)]
             if len(picked) and self.layout.columns is None:
                 first = rows.batches[0].phi
-                width = width if isinstance(first, np.ndarray) else min(width, _SPARSE_WIDTH)
+                width = width if isinstance(first, np.ndarray) else min(width, SPARSE_ROW_ENTRIES)
             for block in row_slices(len(picked), width, _CHUNK_CELLS):
                 nothing = np.empty((block.stop - block.start, 0))
                 yield Visits(picked[block], nothing, nothing)
@@ -116,7 +118,7 @@ class Scorer:
         scores = Scores.of_ended(states.shape[0])
         is_table = bool(self.function.basis and self.function.basis.tabular)
         for rows in row_slices(states.shape[0], self._entries_per_row(states), 1 << 18):
-            answer = self._answer(states[rows], None if allowed is None else allowed[rows])
+            answer = self.stored.answer(states[rows], None if allowed is None else allowed[rows])
             assert answer.outside is not None
             is_unknown = answer.outside & is_table
             errors = np.nan if answer.sampling_errors is None else answer.sampling_errors
@@ -142,11 +144,7 @@ class Scorer:
         if function.basis or isinstance(states, np.ndarray):
             return function.entries_per_row
         # Features that were uploaded as sparse stay so, however many they are.
-        return _SPARSE_WIDTH + len(function.covariance_factor) + len(function.labels)
-
-    @functools.cached_property
-    def _answer(self) -> Callable[[Matrix, Mask | None], Answer]:
-        return self.function.answerer(self.columns)
+        return SPARSE_ROW_ENTRIES + len(function.covariance_factor) + len(function.labels)
 
 
 def reads_actions(function: ValueFunction) -> bool:
