@@ -20,9 +20,11 @@ from sparsetd.options.fit import FitOptions
 from sparsetd.solvers.admm import solve_admm
 from sparsetd.solvers.free_columns import share_among_collinear
 from sparsetd.solvers.lstd import LstdSolution
+from sparsetd.solvers.null_model import NullModel
 from sparsetd.solvers.path import PathSolver
 from sparsetd.solvers.rescue import BRIEF_EFFORT, Rescue
 from sparsetd.solvers.solution import Solution
+from sparsetd.solvers.stack import SystemStack
 from sparsetd.systems.base import System
 from sparsetd.systems.penalty import KKT_TOLERANCE
 
@@ -149,6 +151,10 @@ def _solve_by_active_set(
             return _penalised_solution(system, solution, hyperparameters.alpha)
         # A warm start marks one solve of many, as in policy iteration, so it may give up early.
         rescue = Rescue(BRIEF_EFFORT)
+    solution = _unique_solution(system, hyperparameters)
+    if solution is not None:
+        progress(1)
+        return _penalised_solution(system, solution, hyperparameters.alpha)
     solver = PathSolver(system, hyperparameters.alpha, rescue)
     solution = next(solver.solve([lam], progress), None)
     if solution is None:
@@ -156,6 +162,20 @@ def _solve_by_active_set(
     return _penalised_solution(
         system, solver.polish(solution), hyperparameters.alpha, solver.rescue.passed_turning_point
     )
+
+
+def _unique_solution(system: System, hyperparameters: Hyperparameters) -> Solution | None:
+    """The solution of a small system that has only one, and so needs no path to lead there."""
+    stack = SystemStack.of([system])
+    if stack is None:
+        return None
+    lam = hyperparameters.lam
+    start = NullModel.of(system).x
+    solved = stack.solve(hyperparameters.alpha, np.array([[lam]]), start[None])
+    if solved is None:
+        return None
+    x, residuals = solved
+    return Solution(lam=lam, x=x[0, 0], residual=residuals.item())
 
 
 def _penalised_solution(

@@ -160,7 +160,11 @@ class Problem:
 
     def reported_weights(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weights as a model reports them, and their importance, |w_j|·sd(φ_j)."""
-        return weights, np.abs(weights) * self.statistics.features.deviation
+        return weights, np.abs(weights) * self._deviations
+
+    @functools.cached_property
+    def _deviations(self) -> Floats:
+        return self.statistics.features.deviation
 
     @functools.cached_property
     def _variance_sample(self) -> TdRows:

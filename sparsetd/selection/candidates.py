@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Matrix
+from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices, stack
 from sparsetd.estimation.fixed_point import Hyperparameters, alpha_or_default
 from sparsetd.estimation.problem import Problem
 from sparsetd.selection.folds import N_FOLDS, Folds
+from sparsetd.selection.paths import FoldSystems, RegularizationPath
 from sparsetd.solvers.lstd import LstdSolution, solve_lstd
-from sparsetd.solvers.path import PathSolver
-from sparsetd.solvers.rescue import BRIEF_EFFORT, Rescue
 
 FULL_DATA = -1
 """The index of the system of all rows, which follows those of the folds."""
@@ -28,6 +27,9 @@ _MAX_WIDE_LSTD_FLOPS = 2e8
 
 _MIN_ROWS_PER_REFIT_FEATURE = 2
 """LSTD on nearly as many features as rows is noise."""
+
+_MAX_DENSE_COLUMNS = 10_000
+"""Solutions with more columns are stored as sparse rows."""
 
 
 @dataclass(frozen=True)
@@ -50,144 +52,140 @@ class Candidates:
     def __init__(self, problem: Problem, folds: Folds | None, with_full_data: bool = True) -> None:
         self.problem = problem
         self.standardizer = problem.system.standardizer
-        self.systems = [folds.training(fold) for fold in range(N_FOLDS)] if folds else []
-        self.row_shares: list[float] = folds.training_shares.tolist() if folds else []
-        """The share of the rows that each system has."""
+        systems = [folds.training(fold) for fold in range(N_FOLDS)] if folds else []
+        row_shares = folds.training_shares.tolist() if folds else []
         if with_full_data:
-            self.systems.append(problem.system)
-            self.row_shares.append(1)
+            systems.append(problem.system)
+            row_shares.append(1)
+        self.fold_systems = FoldSystems(systems, row_shares)
         self.items: list[Candidate] = []
-        # The stored solutions are sparse, and indexed by system and then by solution.
-        self._supports: list[list[Indices]] = [[] for _ in self.systems]
-        self._coefficients: list[list[Floats]] = [[] for _ in self.systems]
-        self._last_refits: list[LstdSolution | None] = [None] * len(self.systems)
+        self._n_stored = 0
+        # For each system, the stored solutions as blocks of rows.
+        self._solutions: list[list[Matrix]] = [[] for _ in systems]
+        self._weights: list[list[Matrix]] = [[] for _ in systems]
+        self._supports: list[list[Indices]] = [[] for _ in systems]
+        self._last_refits: list[LstdSolution | None] = [None] * len(systems)
 
     def add_lstd(self) -> None:
         """Add λ = 0, if it is worth its cost and every system has a solution."""
         if not lstd_is_a_candidate(self.problem):
             return
-        lstd = self._store_refit([self.standardizer.live] * len(self.systems))
-        if lstd is not None:
+        is_live = self.standardizer.scale != 0
+        solutions, exists = self._refits(np.tile(is_live, (len(self._solutions), 1, 1)))
+        if exists.all():
+            (lstd,) = self._store(solutions)
             alpha = alpha_or_default(self.problem.options)
             hyperparameters = Hyperparameters(lam=0, alpha=alpha, relax=0)
             self.items.append(Candidate(hyperparameters, penalised=lstd, refit=lstd))
 
     def add(
-        self, lam: float, alpha: float, solutions: Sequence[Floats], relax_grid: Sequence[float]
+        self, lambdas: list[float], alpha: float, solutions: Floats, relax_grid: Sequence[float]
     ) -> None:
-        """Add a candidate for each `relax`, given each system's penalised solution at (λ, α).
+        """Add a candidate for each λ and `relax`, given the penalised solutions by system and λ.
 
         Those with `relax` > 0 are left out if the refit is not made or has no solution.
         """
-        penalised = self._store(solutions)
-        supports = [self.standardizer.support(x) for x in solutions]
-        refit_is_required = all(relax_grid)
-        refit_has_rows = _MIN_ROWS_PER_REFIT_FEATURE * len(supports[-1]) < self.problem.statistics.n
-        refit = None
-        if any(relax_grid) and (refit_is_required or refit_has_rows):
-            refit = self._store_refit(supports)
-        for relax in relax_grid:
-            hyperparameters = Hyperparameters(lam=lam, alpha=alpha, relax=relax)
-            if refit is not None:
-                self.items.append(Candidate(hyperparameters, penalised=penalised, refit=refit))
-            elif not relax:
-                self.items.append(Candidate(hyperparameters, penalised=penalised, refit=penalised))
+        stored = self._store(solutions)
+        refit_of = self._store_refits(solutions, relax_grid)
+        for position, (lam, penalised) in enumerate(zip(lambdas, stored, strict=True)):
+            for relax in relax_grid:
+                if position in refit_of or not relax:
+                    hyperparameters = Hyperparameters(lam=lam, alpha=alpha, relax=relax)
+                    refit = refit_of.get(position, penalised)
+                    self.items.append(Candidate(hyperparameters, penalised=penalised, refit=refit))
 
     def solutions(self, system: int = FULL_DATA) -> Matrix:
-        """One system's stored solutions in standardized coordinates, as rows of a CSR matrix."""
-        k = len(self.standardizer.scale)
-        return _csr_rows(self._supports[system], self._coefficients[system], k)
+        """One system's stored solutions in standardized coordinates, as dense or CSR rows."""
+        return stack(self._solutions[system]).copy()
 
     def weights(self, system: int = FULL_DATA) -> Matrix:
-        """One system's stored solutions in the user's units, as rows of a CSR matrix."""
-        k = len(self.standardizer.scale)
-        columns = []
-        values = []
-        stored = zip(self._supports[system], self._coefficients[system], strict=True)
-        for support, coefficients in stored:
-            x = np.zeros(k)
-            x[support] = coefficients
-            weights = self.standardizer.weights(x)
-            nonzero = np.flatnonzero(weights)
-            columns.append(nonzero)
-            values.append(weights[nonzero])
-        return _csr_rows(columns, values, k)
+        """One system's stored solutions in the user's units, as dense or CSR rows."""
+        return stack(self._weights[system]).copy()
+
+    def mixed_weights(self) -> Iterator[Floats]:
+        """The weights of each candidate on all the data, in the user's units."""
+        stored = self.weights()
+        for rows in row_slices(len(self.items), stored.shape[1]):
+            items = self.items[rows]
+            penalised = dense(stored[[candidate.penalised for candidate in items]])
+            refits = dense(stored[[candidate.refit for candidate in items]])
+            relax = np.array([[candidate.hyperparameters.relax] for candidate in items])
+            yield from penalised + relax * (refits - penalised)
 
     def mixing_matrix(self) -> Floats:
         """M, with a row for each candidate, such that the candidates are M·(stored solutions)."""
-        mixing = np.zeros((len(self.items), len(self._supports[0])))
-        for row, candidate in zip(mixing, self.items, strict=True):
-            row[candidate.penalised] += 1 - candidate.hyperparameters.relax
-            row[candidate.refit] += candidate.hyperparameters.relax
+        mixing = np.zeros((len(self.items), self._n_stored))
+        rows = np.arange(len(self.items))
+        relax = np.array([candidate.hyperparameters.relax for candidate in self.items])
+        mixing[rows, [candidate.penalised for candidate in self.items]] = 1 - relax
+        mixing[rows, [candidate.refit for candidate in self.items]] += relax
         return mixing
 
     def support(self, candidate: Candidate, system: int = FULL_DATA) -> Indices:
         """The columns that `candidate` selects on one system."""
-        return self._supports[system][candidate.penalised]
+        supports = self._supports[system]
+        if len(supports) < self._n_stored:  # Few are asked for, so they are found on demand.
+            solutions = self.solutions(system)
+            for rows in row_slices(self._n_stored, solutions.shape[1]):
+                new = slice(max(rows.start, len(supports)), rows.stop)
+                selected = self.standardizer.selected(dense(solutions[new]))
+                supports += [row.nonzero()[0] for row in selected]
+        return supports[candidate.penalised]
 
-    def _store(self, solutions: Sequence[Floats]) -> int:
-        """Store one solution for each system, and return the index that they share."""
-        for system, x in enumerate(solutions):
-            support = self.standardizer.support(x)
-            self._supports[system].append(support)
-            self._coefficients[system].append(x[support])
-        return len(self._supports[0]) - 1
+    def _store(self, solutions: Floats) -> range:
+        """Store a run of solutions of each system, and return the indices that they share."""
+        _, n_new, k = solutions.shape
+        as_rows = np.asarray if k <= _MAX_DENSE_COLUMNS else sp.csr_array
+        for system, weights in enumerate(self.standardizer.weights(solutions)):
+            self._solutions[system].append(as_rows(solutions[system]))
+            self._weights[system].append(as_rows(weights))
+        self._n_stored += n_new
+        return range(self._n_stored - n_new, self._n_stored)
 
-    def _store_refit(self, supports: Sequence[Indices]) -> int | None:
-        """Store each system's LSTD on its support. None if some system has no solution."""
-        solutions = []
-        for index, (system, support) in enumerate(zip(self.systems, supports, strict=True)):
-            refit = self._last_refits[index]
-            # Neighbouring λ often select the same features.
-            if refit is None or not np.array_equal(refit.columns, support):
-                refit = solve_lstd(system, support)
-                self._last_refits[index] = refit
-            if not refit.certified:
-                return None
-            solutions.append(refit.x)
-        return self._store(solutions)
+    def _store_refits(self, solutions: Floats, relax_grid: Sequence[float]) -> dict[int, int]:
+        """Store the refits that `relax_grid` needs. Returns their indices by position in the run."""
+        if not any(relax_grid):
+            return {}
+        supports = self.standardizer.selected(solutions)
+        sizes = supports[FULL_DATA].sum(axis=1)
+        has_rows = _MIN_ROWS_PER_REFIT_FEATURE * sizes < self.problem.statistics.n
+        positions = np.flatnonzero(has_rows | all(relax_grid))
+        if not len(positions):
+            return {}
+        refits, exists = self._refits(supports[:, positions])
+        return dict(zip(positions[exists].tolist(), self._store(refits[:, exists]), strict=True))
 
+    def _refits(self, supports: Mask) -> tuple[Floats, Mask]:
+        """LSTD on `supports`, by system and λ, and the λ at which every system has a solution."""
+        if self.fold_systems.stack:
+            refits, is_solved = self.fold_systems.stack.lstd(supports)
+        else:
+            refits = np.zeros(supports.shape)
+            is_solved = np.zeros(supports.shape[:2], bool)
+        exists = np.ones(supports.shape[1], bool)
+        for position, system in np.argwhere(~is_solved.T).tolist():
+            if exists[position]:
+                refit = self._refit(system, np.flatnonzero(supports[system, position]))
+                refits[system, position] = refit.x
+                exists[position] = refit.certified
+        return refits, exists
 
-class RegularizationPath:
-    """The solutions for one α and decreasing λ, followed on all the systems in step.
-
-    As in glmnet (Friedman, Hastie and Tibshirani, 2010), each λ is warm-started from the last.
-    `PathSolver` screens the columns in the manner of the strong rules (Tibshirani et al., 2012).
-    """
-
-    def __init__(self, candidates: Candidates, alpha: float) -> None:
-        self.alpha = alpha
-        # Where a path gets hard, its best model has nearly always been passed.
-        self.solvers = [
-            PathSolver(system, alpha, Rescue(BRIEF_EFFORT)) for system in candidates.systems
-        ]
-        self.lambdas: list[float] = []
-        """The λ solved so far."""
-        self.ended = False
-        """Whether no smaller λ is to be tried."""
-        self._row_shares = candidates.row_shares
-
-    def advance(self, lambdas: list[float]) -> Iterator[tuple[float, list[Floats]]]:
-        """Yield each λ with the systems' solutions, up to the first that one cannot solve."""
-        # The loss is a sum, so fewer rows go with a smaller λ.
-        solutions_by_system = [
-            solver.solve([lam * share for lam in lambdas])
-            for solver, share in zip(self.solvers, self._row_shares, strict=True)
-        ]
-        for lam, *solutions in zip(lambdas, *solutions_by_system, strict=False):
-            self.lambdas.append(lam)
-            yield lam, [solution.x for solution in solutions]
-        if self.lambdas[-1:] != lambdas[-1:]:
-            self.ended = True
+    def _refit(self, system: int, support: Indices) -> LstdSolution:
+        refit = self._last_refits[system]
+        # Neighbouring λ often select the same features.
+        if refit is None or not np.array_equal(refit.columns, support):
+            refit = solve_lstd(self.fold_systems.systems[system], support)
+            self._last_refits[system] = refit
+        return refit
 
 
 def fit_on_folds(problem: Problem, folds: Folds, hyperparameters: Hyperparameters) -> Candidates:
     """One candidate, fitted to each fold's training rows; none if some fold has no solution."""
     candidates = Candidates(problem, folds, with_full_data=False)
     if hyperparameters.lam:
-        path = RegularizationPath(candidates, hyperparameters.alpha)
-        for lam, solutions in path.advance([hyperparameters.lam]):
-            candidates.add(lam, hyperparameters.alpha, solutions, [hyperparameters.relax])
+        path = RegularizationPath(candidates.fold_systems, hyperparameters.alpha)
+        for lambdas, solutions in path.advance([hyperparameters.lam]):
+            candidates.add(lambdas, hyperparameters.alpha, solutions, [hyperparameters.relax])
     elif len(candidates.standardizer.live) <= problem.statistics.n:
         candidates.add_lstd()
     return candidates
@@ -202,8 +200,3 @@ def lstd_is_a_candidate(problem: Problem) -> bool:
     if k < _WIDE_FEATURES_PER_ROW * n:
         return k <= problem.system.block_limit
     return n * n * k <= _MAX_WIDE_LSTD_FLOPS
-
-
-def _csr_rows(columns: Sequence[Indices], values: Sequence[Floats], k: int) -> Matrix:
-    indptr = np.cumsum([0, *map(len, columns)])
-    return sp.csr_array((np.concatenate(values), np.concatenate(columns), indptr), (len(values), k))

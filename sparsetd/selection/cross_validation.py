@@ -17,6 +17,7 @@ import numpy as np
 import scipy.linalg
 
 from sparsetd._utils.arrays import Floats, dense
+from sparsetd._utils.threads import one_blas_thread
 from sparsetd.selection.candidates import Candidates
 from sparsetd.selection.folds import N_FOLDS, Folds, HeldOutProducts
 
@@ -38,23 +39,25 @@ _TRACE_DECAY = 0.8
 """The λ of the λ-returns. Nearer 1 they lean less on the pilot model, and are noisier."""
 
 
+def stored_products(candidates: Candidates, folds: Folds) -> list[HeldOutProducts]:
+    """For each fold, the held-out products of a constant and then of each stored solution."""
+    return [folds.held_out(fold, candidates.weights(fold)) for fold in range(N_FOLDS)]
+
+
 def held_out_products(candidates: Candidates, folds: Folds) -> list[HeldOutProducts]:
     """For each fold, the held-out products of a constant and then of each candidate."""
-    mixing = scipy.linalg.block_diag(1, candidates.mixing_matrix())
-    return [
-        folds.held_out(fold, candidates.weights(fold)).transformed(mixing)
-        for fold in range(N_FOLDS)
-    ]
+    mixing = candidates.mixing_matrix()
+    return [products.mixed(mixing) for products in stored_products(candidates, folds)]
 
 
-def projected_td_errors(products: list[HeldOutProducts]) -> Floats:
-    """Each candidate's ‖Πδ‖/√n, for δ its held-out TD errors.
+def projected_td_errors(candidates: Candidates, products: list[HeldOutProducts]) -> Floats:
+    """Each candidate's ‖Πδ‖/√n, for δ its held-out TD errors, given `stored_products`.
 
     Π projects on a constant and the leading principal components of all candidates' held-out
     predictions. That keeps what tells the candidates apart and drops nearly all the noise. A second
     round takes the components again, with more weight on the candidates that did well in the first.
     """
-    pooled = functools.reduce(operator.add, products)
+    pooled = functools.reduce(operator.add, products).mixed(candidates.mixing_matrix())
     gram = pooled.gram
     n = gram[0, 0]
     # Column c holds Pᵀδ of candidate c, so the first row holds the sums of the TD errors.
@@ -79,11 +82,23 @@ def _whitened_components(
     gram: Floats, column_weights: Floats, n_components: int, noise_floor: float
 ) -> Floats:
     """Weighted PCA of centred columns P, given PᵀP: loadings L such that PL is orthonormal."""
-    eigenvalues, eigenvectors = np.linalg.eigh(gram * column_weights * column_weights[:, None])
+    weighted_gram = gram * column_weights * column_weights[:, None]
+    eigenvalues, eigenvectors = _leading_eigenpairs(weighted_gram, n_components)
     cutoff = max(_EIGENVALUE_TOLERANCE * eigenvalues[-1], noise_floor * column_weights.min() ** 2)
-    leading = np.flatnonzero(eigenvalues > cutoff)[-n_components:]
+    leading = eigenvalues > cutoff
     loadings = eigenvectors[:, leading] * column_weights[:, None] / np.sqrt(eigenvalues[leading])
     return np.asarray(loadings)
+
+
+def _leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """The `count` largest eigenvalues of a symmetric matrix, ascending, and their eigenvectors."""
+    size = len(matrix)
+    # Only SciPy can skip the others. Its BLAS is not NumPy's, so its threads are left asleep.
+    with one_blas_thread(True):
+        eigenvalues, eigenvectors = scipy.linalg.eigh(
+            matrix, subset_by_index=(max(size - count, 0), size - 1), check_finite=False
+        )
+    return eigenvalues, eigenvectors
 
 
 def distances_to_returns(
@@ -106,8 +121,8 @@ def distances_to_returns(
     ]
     cross_products = mixing @ np.sum(fold_cross_products, axis=0)
     cross_products -= candidates.problem.constant_value * returns.by_fold[:, -1].sum()
-    diagonal = np.sum([fold_products.gram.diagonal() for fold_products in products], axis=0)
-    n = diagonal[0]
-    prediction_squares = diagonal[1:]
+    gram = np.sum([fold_products.gram for fold_products in products], axis=0)
+    n = gram[0, 0]
+    prediction_squares = np.vecdot(mixing @ gram[1:, 1:], mixing)
     squared_distances = returns.squares - 2 * cross_products + prediction_squares
     return np.asarray(np.sqrt(np.maximum(squared_distances, 0) / n))

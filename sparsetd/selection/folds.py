@@ -62,6 +62,13 @@ class HeldOutProducts:
             target=matrix @ self.target,
         )
 
+    def mixed(self, mixing: Floats) -> HeldOutProducts:
+        """The products of the constant and of the models that the rows of `mixing` combine."""
+        matrix = np.zeros((len(mixing) + 1, len(self.target)))
+        matrix[0, 0] = 1
+        matrix[1:, 1:] = mixing
+        return self.transformed(matrix)
+
 
 class Folds:
     """The folds of a problem. All share its standardizer, so that a λ means the same in each."""
@@ -110,7 +117,7 @@ class Folds:
         )
 
     def held_out(self, fold: int, weights: Matrix) -> HeldOutProducts:
-        """The products, on the rows of `fold`, of the models in the rows of CSR `weights`."""
+        """The products, on the rows of `fold`, of the models in the rows of `weights`."""
         if self._fold_moments and not self._scored_rows:
             return _products_from_moments(self._problem, self._fold_moments[fold], weights)
         return functools.reduce(operator.add, self._products_from_rows(fold, weights))
@@ -129,8 +136,8 @@ class Folds:
 
     def _products_from_rows(self, fold: int, weights: Matrix) -> Iterator[HeldOutProducts]:
         """The products of `held_out`, for one chunk of rows at a time."""
-        n_models, k = weights.shape
-        columns = np.flatnonzero(np.bincount(weights.indices, minlength=k))
+        n_models = weights.shape[0]
+        columns = np.flatnonzero(abs(weights).sum(axis=0))
         column_weights = np.ascontiguousarray(dense(weights[:, columns]).T)
         for index, (batch, row_folds) in enumerate(self.labelled_batches):
             in_fold = row_folds == fold

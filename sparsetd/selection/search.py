@@ -11,15 +11,16 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.estimation.problem import Problem
-from sparsetd.selection.candidates import FULL_DATA, Candidate, Candidates, RegularizationPath
+from sparsetd.selection.candidates import FULL_DATA, Candidate, Candidates
 from sparsetd.selection.cross_validation import (
     distances_to_returns,
-    held_out_products,
     projected_td_errors,
+    stored_products,
 )
 from sparsetd.selection.degrees_of_freedom import degrees_of_freedom, ridge_trace
 from sparsetd.selection.ebic import Ebic
 from sparsetd.selection.folds import Folds, HeldOutProducts
+from sparsetd.selection.paths import RegularizationPath
 
 _RELAX_GRID = (0.0, 0.5, 1.0)
 
@@ -70,11 +71,12 @@ class GridSearch:
         self.scores: Floats = np.empty(0)
         """The score of each candidate. Lower is better."""
         self.held_out: list[HeldOutProducts] = []
-        """Under cross-validation, each fold's products of a constant and the candidates."""
+        """Under cross-validation, each fold's products of a constant and the stored solutions."""
 
     def run(self, progress: Callable[[float], None]) -> None:
         """Fill `candidates` and `scores`. A point that has no solution is left out."""
-        paths = [RegularizationPath(self.candidates, alpha) for alpha in _alpha_grid(self._problem)]
+        fold_systems = self.candidates.fold_systems
+        paths = [RegularizationPath(fold_systems, alpha) for alpha in _alpha_grid(self._problem)]
         lambdas = self._problem.options.lambda_
         if isinstance(lambdas, list):
             self._search_given_grid(paths, lambdas, progress)
@@ -116,8 +118,8 @@ class GridSearch:
             self.candidates.add_lstd()
         decreasing = sorted(set(lambdas) - {0}, reverse=True)
         for index, path in enumerate(paths):
-            for lam, solutions in path.advance(decreasing):
-                self.candidates.add(lam, path.alpha, solutions, self._relax_grid)
+            for run, solutions in path.advance(decreasing):
+                self.candidates.add(run, path.alpha, solutions, self._relax_grid)
             progress((index + 1) / len(paths))
         self._score_candidates()
 
@@ -144,16 +146,15 @@ class GridSearch:
             n_steps = steps_per_round
 
     def _add_empty_model(self, path: RegularizationPath) -> None:
-        lambda_max = path.solvers[FULL_DATA].lambda_max
-        if lambda_max < np.inf:
-            solutions = [solver.empty for solver in path.solvers]
-            lam = lambda_max * _ABOVE_LAMBDA_MAX
-            self.candidates.add(lam, path.alpha, solutions, self._relax_grid[:1])
+        if path.lambda_max < np.inf:
+            solutions = self.candidates.fold_systems.null_solutions[:, None]
+            lam = path.lambda_max * _ABOVE_LAMBDA_MAX
+            self.candidates.add([lam], path.alpha, solutions, self._relax_grid[:1])
 
     def _lambda_max(self, path: RegularizationPath) -> float:
         """The λ from which the path's grid falls; 0 if no feature is penalised."""
         if path.alpha:
-            return path.solvers[FULL_DATA].lambda_max
+            return path.lambda_max
         metric = self.candidates.standardizer.ridge_factors
         if not metric.any():
             return 0
@@ -167,9 +168,9 @@ class GridSearch:
         lambdas = self._lambda_max(path) * 0.1 ** (steps / _STEPS_PER_DECADE)
         can_saturate = path.alpha > 0 and not statistics.sparse
         max_selected = max(statistics.n, _ALWAYS_AFFORDABLE_SUPPORT)
-        for lam, solutions in path.advance(lambdas.tolist()):
-            self.candidates.add(lam, path.alpha, solutions, self._relax_grid)
-            if can_saturate and np.count_nonzero(solutions[FULL_DATA]) > max_selected:
+        for run, solutions in path.advance(lambdas.tolist()):
+            self.candidates.add(run, path.alpha, solutions, self._relax_grid)
+            if can_saturate and np.count_nonzero(solutions[FULL_DATA, -1]) > max_selected:
                 path.ended = True
                 break
         if len(path.lambdas) >= _MAX_STEPS:
@@ -200,8 +201,8 @@ class GridSearch:
             dof = np.array([self.degrees_of_freedom(candidate) for candidate in candidates.items])
             self.scores = self._criterion.scores(candidates, dof)
         else:
-            self.held_out = held_out_products(candidates, self._criterion)
-            self.scores = projected_td_errors(self.held_out)
+            self.held_out = stored_products(candidates, self._criterion)
+            self.scores = projected_td_errors(candidates, self.held_out)
 
 
 def _alpha_grid(problem: Problem) -> list[float]:

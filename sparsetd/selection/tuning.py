@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, dense
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.errors import Diagnostic, FitError
 from sparsetd.estimation.fixed_point import (
     Hyperparameters,
@@ -181,11 +181,11 @@ def _fit_best(problem: Problem, search: GridSearch) -> TuningResult:
     result = TuningResult(hyperparameters=winner.hyperparameters, estimate=estimate, path=path)
     if not search.held_out:
         return result
-    constant_and_winner = np.eye(len(candidates.items) + 1)[[0, best + 1]]
+    mixing = candidates.mixing_matrix()[[best]]
     return replace(
         result,
         stability=_selection_frequencies(candidates, winner),
-        held_out=[products.transformed(constant_and_winner) for products in search.held_out],
+        held_out=[products.mixed(mixing) for products in search.held_out],
     )
 
 
@@ -213,18 +213,13 @@ def _searched_path(
     problem: Problem, search: GridSearch, best: int, estimate: TdSolution
 ) -> list[PathPoint]:
     """Every candidate, by decreasing α and then λ, with LSTD last."""
-    stored_weights = search.candidates.weights()
     path = []
-    for index, candidate in enumerate(search.candidates.items):
-        if index == best:
-            weights = estimate.weights
-        else:
-            penalised, refit = dense(stored_weights[[candidate.penalised, candidate.refit]])
-            weights = penalised + candidate.hyperparameters.relax * (refit - penalised)
+    for index, weights in enumerate(search.candidates.mixed_weights()):
+        candidate = search.candidates.items[index]
         point = _path_point(
             problem,
             candidate.hyperparameters,
-            weights,
+            estimate.weights if index == best else weights,
             dof=search.degrees_of_freedom(candidate),
             score=float(search.scores[index]),
             chosen=index == best,
@@ -265,7 +260,7 @@ def _path_point(
     chosen: bool,
 ) -> PathPoint:
     weights, importance = problem.reported_weights(weights)
-    selected = np.flatnonzero(weights)
+    selected = weights.nonzero()[0]
     kept = selected
     if len(selected) > MAX_PATH_WEIGHTS:
         # A constant has no importance, but the values depend on it.

@@ -12,19 +12,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, reciprocal
+from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.solvers.continuation import NEARBY_RATIO, PathPoint, warm_start, with_waypoints
-from sparsetd.solvers.free_columns import refit_columns
-from sparsetd.solvers.pivoting import NEGLIGIBLE_VIOLATION, pivot, pivot_damped
+from sparsetd.solvers.null_model import NullModel
+from sparsetd.solvers.pivoting import TARGET_RESIDUAL, pivot, pivot_damped
 from sparsetd.solvers.rescue import Rescue
 from sparsetd.solvers.screening import CertifiedPoint, Screening, worst_violators
 from sparsetd.solvers.solution import Solution
 from sparsetd.solvers.workspaces import WholeSystem, WorkingSet
 from sparsetd.systems.base import System
-from sparsetd.systems.penalty import kkt_residual
-
-_TOLERANCE = 2e-10
-"""The residual that pivoting aims for: a fifth of `KKT_TOLERANCE`, to leave room for rounding."""
+from sparsetd.systems.penalty import kkt_residual, kkt_residuals
 
 _POLISH_TOLERANCE = 1e-15
 
@@ -46,13 +43,13 @@ class PathSolver:
         self._unit_penalty = system.penalty(alpha)
         self._screening = Screening(system, self._unit_penalty)
         self._workspace: WorkingSet | WholeSystem = WorkingSet(system)
-        # The last two solutions, from which the next ones are predicted.
-        self._last = self._null_model(alpha)
-        self._previous = self._last
-        self.empty = self._last.x
-        """The null model: the solution that selects nothing but the free columns."""
-        self.lambda_max = self._last.lam
+        null_model = NullModel.of(system)
+        self.lambda_max = null_model.lambda_max(system, alpha)
         """λ_max, the smallest λ that gives the null model; infinite for ridge."""
+        # The last two solutions, from which the next ones are predicted.
+        self._last = CertifiedPoint(self.lambda_max, null_model.x, null_model.correlations)
+        self._previous = self._last
+        self._extend(null_model.columns)
         if alpha == 0 or len(system.b) <= _MAX_UNSCREENED:
             self._extend(np.setdiff1d(system.standardizer.live, self._workspace.columns))
 
@@ -96,7 +93,7 @@ class PathSolver:
             columns = self._workspace.columns
             penalty = self._unit_penalty.restricted_to(columns).times(lam)
             b = self.system.b[columns]
-            x = pivot(self._workspace, b, penalty, warm_starts[lam][columns], _TOLERANCE)
+            x = pivot(self._workspace, b, penalty, warm_starts[lam][columns], TARGET_RESIDUAL)
             if x is None:
                 return None
             solutions = self._certify([lam], [x], warm_starts)
@@ -124,27 +121,6 @@ class PathSolver:
         if residual < solution.residual:
             return Solution(lam=solution.lam, x=x, residual=residual)
         return solution
-
-    def _null_model(self, alpha: float) -> CertifiedPoint:
-        """The top of the path, where only the free columns have weights."""
-        system = self.system
-        intercept = system.standardizer.constants[:1]
-        x: Floats = np.zeros(len(system.b))
-        correlations = system.b
-        if len(system.standardizer.free_features):
-            independent = np.setdiff1d(system.standardizer.free, system.redundant)
-            self._extend(independent)
-            x = refit_columns(system, x, independent)
-            correlations = system.b - system.product(x)
-            # Rounding, in the columns that the free ones span, must not set λ_max.
-            correlations[system.redundant] = 0
-            correlations[np.abs(correlations) < NEGLIGIBLE_VIOLATION] = 0
-        elif len(intercept):
-            self._extend(intercept)
-            x[intercept] = system.b[intercept] * reciprocal(system.block(intercept, intercept)[0])
-            correlations = system.b - system.product(x)
-        lambda_max = float(np.max(self._screening.scores(correlations))) if alpha else np.inf
-        return CertifiedPoint(lam=lambda_max, x=x, correlations=correlations)
 
     def _extend(self, new: Indices) -> None:
         """Add `new` to the working set, or turn to the whole system if it would grow too large."""
@@ -184,7 +160,7 @@ class PathSolver:
                 start = warm_starts.pop(lam)[columns]
             else:
                 start = warm_start(previous, last, lam)
-            x = pivot(workspace, workspace.b, unit_penalty.times(lam), start, _TOLERANCE)
+            x = pivot(workspace, workspace.b, unit_penalty.times(lam), start, TARGET_RESIDUAL)
             if x is None:
                 break
             candidates.append(x)
@@ -210,9 +186,9 @@ class PathSolver:
                 lam=lam,
                 last_x=start,
                 last_lam=last.lam,
-                tolerance=_TOLERANCE,
+                tolerance=TARGET_RESIDUAL,
             )
-        return pivot_damped(workspace, unit_penalty.times(lam), start, _TOLERANCE)
+        return pivot_damped(workspace, unit_penalty.times(lam), start, TARGET_RESIDUAL)
 
     def _certify(
         self, chunk: list[float], candidates: list[Floats], warm_starts: dict[float, Floats]
@@ -227,13 +203,16 @@ class PathSolver:
         xs = np.zeros((len(candidates), len(self.system.b)))
         xs[:, columns] = candidates
         all_correlations = self.system.b - self.system.product(xs)
+        penalties = self._unit_penalty.times(np.array(chunk[: len(xs)])[:, None])
+        all_violations = penalties.violations(all_correlations, xs)
+        residuals = kkt_residuals(all_violations, xs).tolist()
+        all_violations[:, columns] = 0
         outside_violations = np.zeros(len(self.system.b))
         solutions: list[Solution] = []
-        for lam, x, correlations in zip(chunk, xs, all_correlations, strict=False):
-            violations = self._unit_penalty.times(lam).violations(correlations, x)
-            solution = Solution(lam=lam, x=x, residual=kkt_residual(violations, x))
-            violations[columns] = 0
-            if outside_violations.any() or violations.max() > _TOLERANCE:
+        points = zip(chunk, xs, all_correlations, all_violations, residuals, strict=False)
+        for index, (lam, x, correlations, violations, residual) in enumerate(points):
+            solution = Solution(lam=lam, x=x, residual=residual)
+            if len(solutions) < index or violations.max() > TARGET_RESIDUAL:
                 np.maximum(outside_violations, violations, out=outside_violations)
                 warm_starts[lam] = x
             elif not solution.certified:
@@ -243,5 +222,6 @@ class PathSolver:
                 if lam < self._last.lam:
                     self._previous = self._last
                     self._last = CertifiedPoint(lam=lam, x=x, correlations=correlations)
-        self._extend(worst_violators(outside_violations, len(columns)))
+        if len(solutions) < len(xs):
+            self._extend(worst_violators(outside_violations, len(columns)))
         return solutions

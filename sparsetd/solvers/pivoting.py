@@ -15,6 +15,9 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.systems.penalty import Penalty
 
+TARGET_RESIDUAL = 2e-10
+"""The residual that pivoting aims for: a fifth of `KKT_TOLERANCE`, to leave room for rounding."""
+
 NEGLIGIBLE_VIOLATION = 1e-13
 """A correlation that exceeds its threshold by less is rounding, and brings no column in."""
 

@@ -39,6 +39,7 @@ class System(ABC):
         self.n = n
         self.gamma = gamma
         self.symmetric = gamma == 0
+        self._penalties: dict[float, Penalty] = {}
 
     @abstractmethod
     def product(self, x: Floats) -> Floats:
@@ -71,10 +72,12 @@ class System(ABC):
         Their equations follow from those of the other free columns, so it only holds their weights
         at 0. That leaves a solution of the same equation, and a block of A that is not singular.
         """
-        free = self.standardizer.unpenalized
-        if len(self.redundant):
-            free = np.setdiff1d(free, self.redundant)
-        return self.standardizer.penalty(alpha, free)
+        if alpha not in self._penalties:
+            free = self.standardizer.unpenalized
+            if len(self.redundant):
+                free = np.setdiff1d(free, self.redundant)
+            self._penalties[alpha] = self.standardizer.penalty(alpha, free)
+        return self._penalties[alpha]
 
     def norm(self, x: Floats) -> float:
         """‖Xx‖, the length of the fitted values."""

@@ -1,5 +1,6 @@
 """Direct solutions of dense square systems, singular ones included."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -63,6 +64,14 @@ def solve_or_nan(matrix: Floats, rhs: Floats) -> Floats:
         return np.full(rhs.shape, np.nan)
 
 
+@functools.lru_cache(maxsize=256)
+def probe_vector(size: int) -> Floats:
+    """A fixed Gaussian vector. How much an inverse magnifies it estimates the inverse's norm."""
+    probe = np.random.default_rng(0).standard_normal(size)
+    probe.flags.writeable = False
+    return probe
+
+
 def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> LinearSolution:
     """The limit of (matrix + ε·diag(metric))⁻¹b as ε vanishes, for entries of about unit size.
 
@@ -70,8 +79,7 @@ def solve_singular(matrix: Floats, b: Floats, metric: Floats) -> LinearSolution:
     The rank and N come from QR with column pivoting (Businger and Golub, 1965).
     """
     size = len(b)
-    probe = np.random.default_rng(0).standard_normal(size)
-    x, probe_solution = solve_or_nan(matrix, np.column_stack([b, probe])).T
+    x, probe_solution = solve_or_nan(matrix, np.column_stack([b, probe_vector(size)])).T
     if np.abs(probe_solution).max(initial=0) < _MAX_REGULAR_GAIN:
         return LinearSolution(x, rank=size)
 

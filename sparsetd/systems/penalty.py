@@ -38,20 +38,23 @@ class Penalty:
 
         An inactive column with room to spare has a negative entry.
         """
-        violations = np.abs(correlations) - self.l1
-        active = x != 0
-        weights = x[active]
-        net_correlations = correlations[active] - self.l2[active] * weights
-        violations[active] = np.abs(net_correlations - self.l1[active] * np.sign(weights))
-        return violations
+        signs = np.sign(x)
+        misses = np.abs(correlations - self.l2 * x - self.l1 * signs)
+        return np.asarray(misses - self.l1 * (signs == 0))
 
 
-def kkt_residual(violations: Floats, x: Floats) -> float:
-    """The KKT residual: the largest violation, but no less than rounding could hide at this `x`.
+def kkt_residuals(violations: Floats, x: Floats) -> Floats:
+    """The KKT residual of each row of `x`: its largest violation, but at least its rounding.
 
     Without that floor, the huge weights of a system with no solution could cancel to a residual
     that looks small.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        residual = float(np.maximum(violations.max(initial=0), EPSILON * np.linalg.norm(x)))
-    return residual if np.isfinite(residual) else np.inf
+        rounding = EPSILON * np.sqrt(np.vecdot(x, x))
+        residuals = np.maximum(violations.max(axis=-1, initial=0), rounding)
+    return np.asarray(np.fmin(residuals, np.inf))  # NaN becomes infinite.
+
+
+def kkt_residual(violations: Floats, x: Floats) -> float:
+    """The KKT residual of a single `x`."""
+    return float(kkt_residuals(violations, x))

@@ -223,9 +223,13 @@ class Standardizer:
         weights += 0.0  # No negative zeros.
         return weights
 
+    def selected(self, x: Floats) -> Mask:
+        """Which columns `x`, or each row of it, selects. The free ones count whatever they hold."""
+        selected: Mask = x != 0
+        selected[..., self.constants[:1]] = True
+        selected[..., self.unpenalized] = True
+        return selected
+
     def support(self, x: Floats) -> Indices:
-        """The columns that `x` selects, with the free ones whatever their weights."""
-        selected = x != 0
-        selected[self.constants[:1]] = True
-        selected[self.unpenalized] = True
-        return np.flatnonzero(selected)
+        """The indices of the columns that `x` selects."""
+        return self.selected(x).nonzero()[0]
