@@ -143,7 +143,7 @@ class Candidates:
         return range(self._n_stored - n_new, self._n_stored)
 
     def _store_refits(self, solutions: Floats, relax_grid: Sequence[float]) -> dict[int, int]:
-        """Store the refits that `relax_grid` needs. Returns their indices by position in the run."""
+        """Store the refits that `relax_grid` needs; returns their indices by place in the run."""
         if not any(relax_grid):
             return {}
         supports = self.standardizer.selected(solutions)

@@ -4,9 +4,10 @@ On a few dozen columns a NumPy call costs more than its arithmetic, so here one 
 of every problem. Arrays have the axes (system, λ, column).
 
 The step is block principal pivoting with Murty's (1974) single pivots as the safeguard (Júdice and
-Pires, 1994). It needs A + Aᵀ, with the ridge, to be positive definite. The fixed point is then
-unique (Cottle, Pang and Stone, 1992, theorem 3.1.6), so it is the one that `PathSolver` would walk
-to, and no path need be followed. Other problems are declined, and left to `PathSolver`.
+Pires, 1994). It follows no path, so it serves only where the fixed point is unique, and hence the
+one that `PathSolver` would walk to. That is so if A + Aᵀ, with the ridge, is positive definite. If
+it is semidefinite the solutions form a convex set (Cottle, Pang and Stone, 1992, section 3.1), and
+it need be definite only on the columns that are at their thresholds. Other problems are declined.
 """
 
 from collections.abc import Sequence
@@ -25,6 +26,14 @@ _MAX_COLUMNS = 200
 
 _MIN_EIGENVALUE = 1e-7
 """Nearer to singular, the certificate admits weights that differ by more than rounding."""
+
+_EIGENVALUE_ROUNDING = 1e-12
+
+_GUIDING_RIDGE = 1e-7
+"""Keeps the blocks of a singular A regular while the active set is sought."""
+
+_TIE_MARGIN = 1e-8
+"""A correlation this near its threshold counts as being at it."""
 
 _MAX_GAIN = 1e5
 """A block whose inverse magnifies a random vector by less is far from having a lower rank."""
@@ -49,6 +58,8 @@ class SystemStack:
         self._padded = np.tile(np.eye(k + _SIZE_STEP), (len(systems), 1, 1))
         self._matrices = self._padded[:, :k, :k]
         self._matrices[:] = [system.block(columns, columns) for system in systems]
+        self._symmetric = (self._matrices + self._matrices.mT)[:, None] / 2
+        self._is_live = systems[0].standardizer.scale != 0
         self._b = np.array([[system.b] for system in systems])
 
     @classmethod
@@ -68,13 +79,23 @@ class SystemStack:
             l1=np.array([[each.l1] for each in unit_penalties]),
             l2=np.array([[each.l2] for each in unit_penalties]),
         ).times(lambdas[..., None])
-        if not self._is_positive_definite(ridge=penalty.l2.min(axis=1)):
+        least_ridge = penalty.l2.min(axis=1, keepdims=True)
+        is_definite = self._is_definite(self._is_live, least_ridge - _MIN_EIGENVALUE)
+        x: Floats | None = start[:, None]
+        if not is_definite:
+            if not self._is_definite(self._is_live, least_ridge + _EIGENVALUE_ROUNDING):
+                return None
+            x = self._pivot(Penalty(penalty.l1, penalty.l2 + _GUIDING_RIDGE), start[:, None])
+        if x is None or (x := self._pivot(penalty, x)) is None:
             return None
-        x = self._pivot(penalty, start[:, None])
-        if x is None:
+        violations = penalty.violations(self._correlations(x), x)
+        residuals = kkt_residuals(violations, x)
+        if residuals.max() > TARGET_RESIDUAL:
             return None
-        residuals = kkt_residuals(penalty.violations(self._correlations(x), x), x)
-        return (x, residuals) if residuals.max() <= TARGET_RESIDUAL else None
+        at_threshold = (violations > -_TIE_MARGIN) & self._is_live
+        if is_definite or self._is_definite(at_threshold, penalty.l2 - _MIN_EIGENVALUE):
+            return x, residuals
+        return None
 
     def lstd(self, supports: Mask) -> tuple[Floats, Mask]:
         """LSTD on each of `supports`, and which of these are certified and of full rank."""
@@ -91,11 +112,10 @@ class SystemStack:
         """b − Ax."""
         return np.asarray(self._b - x @ self._matrices.mT)
 
-    def _is_positive_definite(self, ridge: Floats) -> bool:
-        """Whether (A + Aᵀ)/2 + diag(ridge) is so on the live columns of every system."""
-        symmetric = (self._matrices + self._matrices.mT) / 2
-        is_dead = self._systems[0].standardizer.scale == 0
-        _diagonals(symmetric)[:] += ridge + is_dead - _MIN_EIGENVALUE
+    def _is_definite(self, columns: Mask, ridge: Floats) -> bool:
+        """Whether (A + Aᵀ)/2 + diag(ridge) is positive definite on `columns`, in every problem."""
+        symmetric = self._symmetric * (columns[..., None] & columns[..., None, :])
+        _diagonals(symmetric)[:] += np.where(columns, ridge, 1)
         try:
             np.linalg.cholesky(symmetric)
         except np.linalg.LinAlgError:
@@ -160,4 +180,4 @@ class SystemStack:
 
 def _diagonals(matrices: Floats) -> Floats:
     """A writable view of the diagonal of each matrix."""
-    return np.asarray(np.einsum("ijj->ij", matrices))
+    return np.asarray(np.einsum("...jj->...j", matrices))
