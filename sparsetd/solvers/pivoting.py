@@ -13,6 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
+from sparsetd.systems.base import System
 from sparsetd.systems.penalty import Penalty
 
 TARGET_RESIDUAL = 2e-10
@@ -25,6 +26,11 @@ _PATIENCE = 6
 """Rounds of swaps allowed without a new low in the number of violators, before it is a cycle."""
 
 _MAX_ROUNDS = 200
+
+_ENTERING_SHARE = 0.2
+_MIN_ENTERING = 4
+"""Without a ridge, the columns that enter in one round take at most this share of the rank that is
+left. On a block that is nearly singular the weights swing widely, and pivoting cycles."""
 
 _DIVERGED = 1e12
 """A residual above this is divergence, since that of x = 0 is about 1 at most."""
@@ -43,6 +49,7 @@ _MAX_FAILED_STEPS = 4
 class Workspace(Protocol):
     """The columns that a solver works on, with a way to solve on some of them."""
 
+    system: System
     columns: Indices
     b: Floats
 
@@ -140,6 +147,8 @@ class _Iterate:
         self._subgradient = penalty.l1 * np.sign(self.x)
         """l1·sign: the net correlation that each active column must have."""
         self._entry_thresholds = penalty.l1 + max(tolerance, NEGLIGIBLE_VIOLATION)
+        # At γ = 0 the problem is convex, so the order of entry cannot change the fit.
+        self._rations_entries = workspace.system.symmetric and not penalty.l2.any()
 
     def swap_violators(self) -> tuple[int, Floats]:
         """Activate columns that correlate beyond their threshold; drop those of the wrong sign.
@@ -152,6 +161,8 @@ class _Iterate:
         leaving = self.x * self._subgradient < 0
         n_entering = np.count_nonzero(entering)
         n_leaving = np.count_nonzero(leaving)
+        if n_entering > _MIN_ENTERING and self._rations_entries:
+            self._keep_strongest(entering, correlations)
         if n_entering:
             l1 = self._penalty.l1[entering]
             self._subgradient[entering] = np.copysign(l1, correlations[entering])
@@ -161,6 +172,14 @@ class _Iterate:
             self.active[leaving] = False
             correlations = self._net_correlations()
         return int(n_entering + n_leaving), (correlations - self._subgradient) * self.active
+
+    def _keep_strongest(self, entering: Mask, correlations: Floats) -> None:
+        """Unmark the weaker of `entering`, if all of them would bring the block near singular."""
+        spare_rank = self._workspace.system.max_rank - np.count_nonzero(self.active)
+        limit = max(int(_ENTERING_SHARE * spare_rank), _MIN_ENTERING)
+        columns = entering.nonzero()[0]
+        excess = np.abs(correlations[columns]) - self._entry_thresholds[columns]
+        entering[columns[np.argsort(-excess, kind="stable")[limit:]]] = False
 
     def _net_correlations(self) -> Floats:
         return self._b - self._workspace.product(self.x) - self._penalty.l2 * self.x

@@ -37,6 +37,8 @@ class System(ABC):
     def __init__(self, standardizer: Standardizer, n: int, gamma: float) -> None:
         self.standardizer = standardizer
         self.n = n
+        self.max_rank = n
+        """A bound on the rank of A."""
         self.gamma = gamma
         self.symmetric = gamma == 0
         self._penalties: dict[float, Penalty] = {}

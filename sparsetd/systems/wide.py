@@ -44,6 +44,7 @@ class WideSystem(System):
         super().__init__(standardizer, n, gamma)
         if left_out is None:
             left_out = np.zeros(n, bool)
+        self.max_rank = n - int(np.count_nonzero(left_out))
         self._rewards *= np.where(left_out, 0, 1 / standardizer.reward_norm)
         self.block_limit = min(max(2000, 2 * n), 5000)
         self._design = DesignMatrices(
