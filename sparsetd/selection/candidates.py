@@ -59,11 +59,12 @@ class Candidates:
             row_shares.append(1)
         self.fold_systems = FoldSystems(systems, row_shares)
         self.items: list[Candidate] = []
-        self._n_stored = 0
         # For each system, the stored solutions as blocks of rows.
         self._solutions: list[list[Matrix]] = [[] for _ in systems]
         self._weights: list[list[Matrix]] = [[] for _ in systems]
-        self._supports: list[list[Indices]] = [[] for _ in systems]
+        self._places: list[tuple[int, int]] = []
+        """The block and the row of each stored solution."""
+        self._supports: dict[tuple[int, int], Indices] = {}
         self._last_refits: list[LstdSolution | None] = [None] * len(systems)
 
     def add_lstd(self) -> None:
@@ -114,7 +115,7 @@ class Candidates:
 
     def mixing_matrix(self) -> Floats:
         """M, with a row for each candidate, such that the candidates are M·(stored solutions)."""
-        mixing = np.zeros((len(self.items), self._n_stored))
+        mixing = np.zeros((len(self.items), len(self._places)))
         rows = np.arange(len(self.items))
         relax = np.array([candidate.hyperparameters.relax for candidate in self.items])
         mixing[rows, [candidate.penalised for candidate in self.items]] = 1 - relax
@@ -123,14 +124,12 @@ class Candidates:
 
     def support(self, candidate: Candidate, system: int = FULL_DATA) -> Indices:
         """The columns that `candidate` selects on one system."""
-        supports = self._supports[system]
-        if len(supports) < self._n_stored:  # Few are asked for, so they are found on demand.
-            solutions = self.solutions(system)
-            for rows in row_slices(self._n_stored, solutions.shape[1]):
-                new = slice(max(rows.start, len(supports)), rows.stop)
-                selected = self.standardizer.selected(dense(solutions[new]))
-                supports += [row.nonzero()[0] for row in selected]
-        return supports[candidate.penalised]
+        key = (system, candidate.penalised)
+        if key not in self._supports:
+            block, row = self._places[candidate.penalised]
+            (x,) = dense(self._solutions[system][block][row : row + 1])
+            self._supports[key] = self.standardizer.support(x)
+        return self._supports[key]
 
     def _store(self, solutions: Floats) -> range:
         """Store a run of solutions of each system, and return the indices that they share."""
@@ -139,8 +138,9 @@ class Candidates:
         for system, weights in enumerate(self.standardizer.weights(solutions)):
             self._solutions[system].append(as_rows(solutions[system]))
             self._weights[system].append(as_rows(weights))
-        self._n_stored += n_new
-        return range(self._n_stored - n_new, self._n_stored)
+        block = len(self._solutions[0]) - 1
+        self._places += [(block, row) for row in range(n_new)]
+        return range(len(self._places) - n_new, len(self._places))
 
     def _store_refits(self, solutions: Floats, relax_grid: Sequence[float]) -> dict[int, int]:
         """Store the refits that `relax_grid` needs; returns their indices by place in the run."""

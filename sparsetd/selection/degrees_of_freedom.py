@@ -30,9 +30,9 @@ def ridge_trace(system: System, support: Indices, hyperparameters: Hyperparamete
         return 0.0
     size = len(support)
     probes = np.eye(size) if size <= _MAX_EXACT_FEATURES else _hutchinson_probes(size)
-    trace = float(np.sum(probes * system.solve_rows(support, ridge, probes * ridge)))
+    trace = float(np.vdot(probes, system.solve_rows(support, ridge, probes * ridge)))
     # An indefinite A can put the trace out of range, and a singular one makes it NaN.
-    return float(np.clip(np.nan_to_num(trace), 0, size))
+    return min(trace, size) if trace > 0 else 0.0
 
 
 def _hutchinson_probes(size: int) -> Floats:

@@ -227,10 +227,11 @@ def _products_from_moments(problem: Problem, moments: Moments, weights: Matrix) 
     linear_map = np.zeros((weights.shape[0] + 1, len(origin) + 1))
     linear_map[1:, :-1] = dense(weights)
     linear_map[:, -1] = np.append(1, weights @ origin - level)
-    td_matrix = moments.gram - problem.options.gamma * moments.cross
-    target = moments.target - level * td_matrix[:, -1]
-    products = HeldOutProducts(gram=moments.gram, td_matrix=td_matrix, target=target)
-    return products.transformed(linear_map)
+    gamma = problem.options.gamma
+    gram = linear_map @ moments.gram @ linear_map.T
+    td_matrix = gram - gamma * (linear_map @ moments.cross @ linear_map.T) if gamma else gram
+    target = moments.target - level * (moments.gram[:, -1] - gamma * moments.cross[:, -1])
+    return HeldOutProducts(gram=gram, td_matrix=td_matrix, target=linear_map @ target)
 
 
 def _chunk_products(

@@ -38,9 +38,12 @@ class Penalty:
 
         An inactive column with room to spare has a negative entry.
         """
-        signs = np.sign(x)
-        misses = np.abs(correlations - self.l2 * x - self.l1 * signs)
-        return np.asarray(misses - self.l1 * (signs == 0))
+        violations = np.abs(correlations) - self.l1
+        active = x != 0
+        weights = x[active]
+        net_correlations = correlations[active] - self.l2[active] * weights
+        violations[active] = np.abs(net_correlations - self.l1[active] * np.sign(weights))
+        return violations
 
 
 def kkt_residuals(violations: Floats, x: Floats) -> Floats:
