@@ -102,7 +102,7 @@ def _accumulate(
     n = len(rows)
     k = batch.k
     # A tile fits the cache, unless it would then be too short for an efficient matrix product.
-    tile_height = min(n, max((1 << 17) // k, 4 * min(k, 512)))
+    tile_height = min(n, max((1 << 16) // k, 4 * min(k, 512)))
     gram, cross, target, first = moments._arrays
     low = np.full(k, np.inf)
     high = np.full(k, -np.inf)
