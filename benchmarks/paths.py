@@ -85,8 +85,8 @@ def adelie(p, lambdas):
 def run():
     race_header()
     for n, k, depth, rhos, target in (
-        (500, 10_000, 0.1, (2.5, 3.2, 4, 5), 150),
-        (2000, 2000, 0.02, (0.3, 0.4, 0.5, 0.65, 0.8), 5),
+        (500, 10_000, 0.1, (2.5, 3.2, 4, 5), 200),
+        (2000, 2000, 0.02, (0.3, 0.4, 0.5, 0.65, 0.8), 8),
     ):
         p = linear_system(n, k)
         lambdas = lambda_grid(p, ALPHA, depth)
@@ -101,10 +101,10 @@ def run():
         if k > n:
             ours_auto = timed(functools.partial(sparsetd.fit, **p.arrays(), gamma=p.gamma), 3)[0]
             race("The whole automatic fit on the same data", "the same path", seconds, ours_auto, 2)
-    for n, k, depth in (500, 10_000, 0.1), (2000, 2000, 0.02), (50_000, 300, 0.02):
+    for n, k, depth, target in (500, 10_000, 0.1, 3), (2000, 2000, 0.02, 4), (50_000, 300, 0.02, 2):
         p = linear_system(n, k, gamma=0)
         lambdas = lambda_grid(p, ALPHA, depth)
         seconds, peer = min(
             (scikit_learn(p, lambdas), "scikit-learn"), (adelie(p, lambdas), "adelie")
         )
-        race(f"{n:,} × {k:,}, γ = 0, depth {depth}", peer, seconds, ours(p, lambdas), 2)
+        race(f"{n:,} × {k:,}, γ = 0, depth {depth}", peer, seconds, ours(p, lambdas), target)
