@@ -12,6 +12,9 @@ from sparsetd.solvers.rescue import BRIEF_EFFORT, Rescue
 from sparsetd.solvers.stack import SystemStack
 from sparsetd.systems.base import System
 
+_MAX_STACKED_LAMBDAS = 8
+"""More at once would take much memory, and start far from their solutions."""
+
 
 class FoldSystems:
     """Systems on the same columns, each with its share of the rows."""
@@ -59,9 +62,7 @@ class RegularizationPath:
 
         Each run comes with its solutions, whose axes are (system, λ, column).
         """
-        if not lambdas:
-            return
-        for run, solutions in self._solve_as_stack(lambdas) or self._walk(lambdas):
+        for run, solutions in self._runs(lambdas):
             self.lambdas += run
             yield run, solutions
         if self.lambdas[-1:] != lambdas[-1:]:
@@ -71,17 +72,20 @@ class RegularizationPath:
         """Each system's λ. The loss is a sum, so fewer rows go with a smaller λ."""
         return np.outer(self._fold_systems.row_shares, lambdas)
 
-    def _solve_as_stack(self, lambdas: list[float]) -> list[tuple[list[float], Floats]]:
-        """All of `lambdas` as one run, or no run if the stack declines."""
-        if self._stack is None:
-            return []
-        solved = self._stack.solve(self.alpha, self._scaled(lambdas), self._last_solutions)
-        if solved is None:
-            self._stack = None
-            return []
-        solutions, _ = solved
-        self._last_solutions = solutions[:, -1]
-        return [(lambdas, solutions)]
+    def _runs(self, lambdas: list[float]) -> Iterator[tuple[list[float], Floats]]:
+        """The stack's runs until it declines one, and then single λ."""
+        while lambdas and self._stack:
+            run = lambdas[:_MAX_STACKED_LAMBDAS]
+            solved = self._stack.solve(self.alpha, self._scaled(run), self._last_solutions)
+            if solved is None:
+                self._stack = None
+                break
+            solutions, _ = solved
+            self._last_solutions = solutions[:, -1]
+            yield run, solutions
+            lambdas = lambdas[len(run) :]
+        if lambdas:
+            yield from self._walk(lambdas)
 
     def _walk(self, lambdas: list[float]) -> Iterator[tuple[list[float], Floats]]:
         """One λ after another, since each may be dear and the caller may stop early."""

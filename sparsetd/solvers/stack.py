@@ -10,6 +10,7 @@ it is semidefinite the solutions form a convex set (Cottle, Pang and Stone, 1992
 it need be definite only on the columns that are at their thresholds. Other problems are declined.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,8 +22,8 @@ from sparsetd.systems.linear import probe_vector, solve_or_nan
 from sparsetd.systems.penalty import Penalty, kkt_residuals
 from sparsetd.systems.tall import TallSystem
 
-_MAX_COLUMNS = 200
-"""With more, updating an inverse along the path beats factoring each active block afresh."""
+_MAX_COLUMNS = 300
+"""With more, factoring each active block afresh gains little over updating an inverse."""
 
 _MIN_EIGENVALUE = 1e-7
 """Nearer to singular, the certificate admits weights that differ by more than rounding."""
@@ -79,11 +80,12 @@ class SystemStack:
             l1=np.array([[each.l1] for each in unit_penalties]),
             l2=np.array([[each.l2] for each in unit_penalties]),
         ).times(lambdas[..., None])
+        live = self._is_live
         least_ridge = penalty.l2.min(axis=1, keepdims=True)
-        is_definite = self._is_definite(self._is_live, least_ridge - _MIN_EIGENVALUE)
+        is_definite = self._needs_no_ridge or self._is_definite(live, least_ridge - _MIN_EIGENVALUE)
         x: Floats | None = start[:, None]
         if not is_definite:
-            if not self._is_definite(self._is_live, least_ridge + _EIGENVALUE_ROUNDING):
+            if not self._is_definite(live, least_ridge + _EIGENVALUE_ROUNDING):
                 return None
             x = self._pivot(Penalty(penalty.l1, penalty.l2 + _GUIDING_RIDGE), start[:, None])
         if x is None or (x := self._pivot(penalty, x)) is None:
@@ -92,7 +94,7 @@ class SystemStack:
         residuals = kkt_residuals(violations, x)
         if residuals.max() > TARGET_RESIDUAL:
             return None
-        at_threshold = (violations > -_TIE_MARGIN) & self._is_live
+        at_threshold = (violations > -_TIE_MARGIN) & live
         if is_definite or self._is_definite(at_threshold, penalty.l2 - _MIN_EIGENVALUE):
             return x, residuals
         return None
@@ -111,6 +113,10 @@ class SystemStack:
     def _correlations(self, x: Floats) -> Floats:
         """b − Ax."""
         return np.asarray(self._b - x @ self._matrices.mT)
+
+    @functools.cached_property
+    def _needs_no_ridge(self) -> bool:
+        return self._is_definite(self._is_live, np.array(-_MIN_EIGENVALUE))
 
     def _is_definite(self, columns: Mask, ridge: Floats) -> bool:
         """Whether (A + Aᵀ)/2 + diag(ridge) is positive definite on `columns`, in every problem."""
