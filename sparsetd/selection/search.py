@@ -170,6 +170,7 @@ class GridSearch:
         max_selected = max(statistics.n, _ALWAYS_AFFORDABLE_SUPPORT)
         for run, solutions in path.advance(lambdas.tolist()):
             self.candidates.add(run, path.alpha, solutions, self._relax_grid)
+            # Runs of several λ have too few columns to saturate, so the last λ tells.
             if can_saturate and np.count_nonzero(solutions[FULL_DATA, -1]) > max_selected:
                 path.ended = True
                 break

@@ -29,6 +29,7 @@ _MIN_EIGENVALUE = 1e-7
 """Nearer to singular, the certificate admits weights that differ by more than rounding."""
 
 _EIGENVALUE_ROUNDING = 1e-12
+"""A negative eigenvalue this small is a rounded 0, since the entries are of about unit size."""
 
 _GUIDING_RIDGE = 1e-7
 """Keeps the blocks of a singular A regular while the active set is sought."""
@@ -43,6 +44,7 @@ _PATIENCE = 3
 """Rounds of block swaps allowed without a new low in the number of violators."""
 
 _MAX_ROUNDS = 40
+"""A few rounds are usual. After this many, walking the path is the cheaper way."""
 
 _SIZE_STEP = 12
 """Active blocks are padded to a multiple of this size, and those of one size solved together."""
@@ -83,12 +85,13 @@ class SystemStack:
         live = self._is_live
         least_ridge = penalty.l2.min(axis=1, keepdims=True)
         is_definite = self._needs_no_ridge or self._is_definite(live, least_ridge - _MIN_EIGENVALUE)
-        x: Floats | None = start[:, None]
+        guess: Floats | None = start[:, None]
         if not is_definite:
             if not self._is_definite(live, least_ridge + _EIGENVALUE_ROUNDING):
                 return None
-            x = self._pivot(Penalty(penalty.l1, penalty.l2 + _GUIDING_RIDGE), start[:, None])
-        if x is None or (x := self._pivot(penalty, x)) is None:
+            guess = self._pivot(Penalty(penalty.l1, penalty.l2 + _GUIDING_RIDGE), start[:, None])
+        x = None if guess is None else self._pivot(penalty, guess)
+        if x is None:
             return None
         violations = penalty.violations(self._correlations(x), x)
         residuals = kkt_residuals(violations, x)
