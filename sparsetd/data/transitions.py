@@ -17,7 +17,7 @@ from sparsetd._utils.arrays import (
     stack,
     times,
 )
-from sparsetd.data.episodes import Episodes
+from sparsetd.data.episodes import Episodes, one_entry_a_row
 from sparsetd.data.ledger import Ledger
 
 _MAX_SAMPLED_BATCHES = 8
@@ -92,10 +92,16 @@ class TdRows:
 
     def td_errors(self, weights: Floats, gamma: float) -> Floats:
         """The TD error δ = r + γφ′ᵀw − φᵀw of each row, with φ′ = 0 where it is terminated."""
-        errors = self.rewards - times(self.phi, weights)
-        if gamma:
-            errors += gamma * np.where(self.terminated, 0, times(self.phi_next, weights))
-        return errors
+        return self.td_targets(weights, gamma) - times(self.phi, weights)
+
+    def td_targets(self, weights: Floats, gamma: float) -> Floats:
+        """The TD target r + γφ′ᵀw of each row, with φ′ = 0 where it is terminated."""
+        if not gamma:
+            return self.rewards
+        targets = times(self.phi_next, gamma * weights)
+        targets[self.terminated] = 0
+        targets += self.rewards
+        return targets
 
     def values_by_group(
         self, weights: Floats, labels: Indices, gamma: float
@@ -105,8 +111,12 @@ class TdRows:
         With a row of weights for each fold, this gives all held-out values in one pass.
         """
         values = _rowwise_products(self.phi, weights, labels)
+        if not gamma:
+            return values, np.zeros(self.n)
         next_values = _rowwise_products(self.phi_next, weights, labels)
-        return values, gamma * np.where(self.terminated, 0, next_values)
+        next_values[self.terminated] = 0
+        next_values *= gamma
+        return values, next_values
 
     def take(self, rows: Indices) -> TdRows:
         return TdRows(
@@ -166,9 +176,13 @@ def _rowwise_products(matrix: Matrix, weights: Floats, labels: Indices) -> Float
     """`matrix[i] @ weights[labels[i]]` for each row i."""
     n, k = matrix.shape
     if sp.issparse(matrix):
-        flat_index = np.repeat(labels.astype(np.intp) * k, np.diff(matrix.indptr)) + matrix.indices
-        products = matrix.data * weights.take(flat_index)
-        return dense(sp.csr_array((products, matrix.indices, matrix.indptr), (n, k)) @ np.ones(k))
+        # With the rows of `weights` laid end to end, each row's entries move to those of its label.
+        columns = np.multiply(labels, k, dtype=np.intp)
+        if one_entry_a_row(matrix):
+            return dense(matrix.data * weights.take(columns + matrix.indices))
+        columns = np.repeat(columns, np.diff(matrix.indptr)) + matrix.indices
+        moved = sp.csr_array((matrix.data, columns, matrix.indptr), (n, weights.size))
+        return dense(moved @ weights.ravel())
     return np.concatenate(
         [np.vecdot(dense(matrix[rows]), weights[labels[rows]]) for rows in row_slices(n, k)]
     )

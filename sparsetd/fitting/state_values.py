@@ -134,12 +134,13 @@ def _covariance(sandwich: SandwichEstimator, tuning: TuningResult) -> Covariance
     """That of LSTD on the selected features, or on all if there is no penalty or they are local."""
     problem = sandwich.problem
     standardizer = sandwich.system.standardizer
+    is_kept = standardizer.scale != 0
     if tuning.hyperparameters.lam > 0 and not sandwich.has_local_features:
-        lstd_columns = np.intersect1d(tuning.estimate.support, standardizer.live)
-        lstd_columns = np.union1d(lstd_columns, standardizer.constants[:1])
-    else:
-        lstd_columns = standardizer.live
-    columns = np.union1d(lstd_columns, standardizer.constants)
+        is_kept &= np.bincount(tuning.estimate.support, minlength=len(is_kept)) > 0
+        is_kept[standardizer.constants[:1]] = True
+    lstd_columns = np.flatnonzero(is_kept)
+    is_kept[standardizer.constants] = True
+    columns = np.flatnonzero(is_kept)
 
     factor: Floats = np.empty((0, len(columns)))
     with contextlib.suppress(FitError):
@@ -148,5 +149,5 @@ def _covariance(sandwich: SandwichEstimator, tuning: TuningResult) -> Covariance
         else:
             centred_factor = sandwich.covariance_factor(lstd_columns)
         if np.abs(centred_factor).max(initial=0) > _ZERO_INFLUENCE:
-            factor = standardizer.weights(centred_factor)[:, columns]
+            factor = standardizer.weights(centred_factor).take(columns, axis=1)
     return Covariance(columns, factor)

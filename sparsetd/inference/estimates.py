@@ -93,7 +93,8 @@ class SamplingError:
         """
         if not self.standard_error:
             return self
-        observed = float(np.sum((self.influence / self.standard_error) ** 3))
+        terms = self.influence / self.standard_error
+        observed = float(terms**2 @ terms)
         excess = max(abs(observed) - math.sqrt(6) / self.n_clusters, 0)
         return replace(self, skewness=math.copysign(_SKEWNESS_FACTOR * excess, observed))
 

@@ -14,7 +14,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats
 from sparsetd.inference.sandwich import SandwichEstimator
 from sparsetd.solvers.lstd import LstdSolution
-from sparsetd.statistics.group_sums import labelled_sums
+from sparsetd.statistics.group_sums import weighted_sum
 
 
 def jackknife_bias_correction(sandwich: SandwichEstimator, lstd: LstdSolution) -> Floats:
@@ -34,13 +34,15 @@ def jackknife_bias_correction(sandwich: SandwichEstimator, lstd: LstdSolution) -
     else:
         influence = sandwich.influence(lstd.columns)
         labels = sandwich.group_sums.labels
-    corrected_dfbeta = influence.dfbeta * influence.small_sample_correction[:, None] ** 2
-    cluster_weights = standardizer.weights(corrected_dfbeta)
+    cluster_weights = standardizer.weights(influence.dfbeta)
+    corrections = influence.small_sample_correction**2
 
     # Σ A_g·z_g = Σ φ·(V(s) − γV(s′)) over the rows, where each cluster has its own V.
     total = np.zeros((1, len(lstd.x) + 1))
     for batch, clusters in zip(problem.batches, labels, strict=True):
-        differences = np.subtract(*batch.values_by_group(cluster_weights, clusters, system.gamma))
-        total += labelled_sums(batch, differences, np.zeros(batch.n, int), 1)
+        differences, next_values = batch.values_by_group(cluster_weights, clusters, system.gamma)
+        differences -= next_values
+        differences *= corrections.take(clusters)
+        total += weighted_sum(batch, differences)
     standardized_total = standardizer.products(total) / standardizer.reward_norm
     return np.asarray(sandwich.apply_bread(lstd, standardized_total[:, lstd.columns])[0])

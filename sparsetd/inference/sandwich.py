@@ -47,6 +47,11 @@ _NULL_EIGENVALUE = 1e-14
 _SINGULAR_RIDGE = 1e-10
 """Stands for the vanishing ridge by which LSTD is defined where A is singular."""
 
+_MIN_VECTORS_PER_COLUMN = 3
+_MAX_INVERSE_ENTRY = 1e4
+"""For so many vectors, a product with A⁻¹ is quicker than solving. It loses more digits than a
+solve does, so it serves only where A, of columns of unit length, is far from singular."""
+
 _NEAR_ZERO = 1e-3
 _MAX_LOCAL_MEAN_OVER_RMS = 0.45
 """A feature is local if one end of its range is near 0 and it is seldom far from there. An
@@ -169,12 +174,18 @@ class SandwichEstimator:
 
     def apply_bread(self, lstd: LstdSolution, vectors: Floats) -> Floats:
         """A⁻¹v for each row v of `vectors`, which are on the columns of `lstd`; 0 on the others."""
-        return _on_all_columns(lstd, self.system.solve_rows(lstd.columns, _ridge(lstd), vectors))
+        solve = functools.partial(self.system.solve_rows, lstd.columns, _ridge(lstd))
+        size = len(lstd.columns)
+        if size <= self.system.block_limit and len(vectors) >= _MIN_VECTORS_PER_COLUMN * size:
+            inverse = solve(np.eye(size))
+            if np.abs(inverse).max(initial=0) < _MAX_INVERSE_ENTRY:
+                return vectors @ _on_all_columns(lstd, inverse)
+        return _on_all_columns(lstd, solve(vectors))
 
     def _estimate_influence(self, columns: Indices) -> Influence:
         lstd = self.lstd(columns)
-        scores = self.scores.by_group(lstd, self.group_sums)[:, columns]
-        return self._influence_of(lstd, scores, self.group_sums.sizes)
+        scores = self.group_sums.merged(self.scores.by_group(lstd), self.scores.group_sums)
+        return self._influence_of(lstd, scores.take(columns, axis=1), self.group_sums.sizes)
 
     def _influence_of(self, lstd: LstdSolution, scores: Floats, sizes: Floats) -> Influence:
         row_shares = sizes / self.problem.statistics.n
@@ -207,8 +218,9 @@ class SandwichEstimator:
         The first factor is the usual one of CR1. The second is our own allowance for selection, and
         for the noise in A that a first-order variance leaves out.
         """
-        further_dof = np.maximum([n_columns - 1, self.selection_dof(n_columns) - 1], 0)
-        return 1 - float(np.prod(1 - further_dof / self.problem.statistics.n))
+        n = self.problem.statistics.n
+        dofs = n_columns, self.selection_dof(n_columns)
+        return 1 - math.prod(1 - max(dof - 1, 0) / n for dof in dofs)
 
     def _small_sample_correction(self, row_shares: Floats, n_columns: int) -> Floats:
         """c_g = 1/√((1 − p_g)(1 − h)), for p_g a cluster's share of the rows and h `_leverage`.

@@ -69,7 +69,8 @@ def _significant_scores(cluster_scores: Floats) -> Indices:
     """
     n_clusters, k = cluster_scores.shape
     total_scores = np.abs(cluster_scores.sum(axis=0))
-    pooled_variance = np.var(cluster_scores, axis=0, ddof=1).mean()
+    squares = np.linalg.norm(cluster_scores) ** 2 - total_scores @ total_scores / n_clusters
+    pooled_variance = max(squares, 0) / (k * (n_clusters - 1))
     standard_error = np.sqrt(pooled_variance * n_clusters)
     z_threshold = math.sqrt(2 * math.log(k)) + _THRESHOLD_MARGIN
     columns = np.flatnonzero(total_scores > max(z_threshold * standard_error, _ZERO_SCORE))

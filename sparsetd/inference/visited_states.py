@@ -6,7 +6,7 @@ share of the deviations of V from its mean.
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, reciprocal, times
+from sparsetd._utils.arrays import Floats, reciprocal
 from sparsetd.errors import FitError
 from sparsetd.inference.backups import BackupCompletion
 from sparsetd.inference.completion import Completion, FittedWeights, LstdCompletion, require_stable
@@ -57,7 +57,6 @@ def _cluster_values(sandwich: SandwichEstimator, weights: Floats) -> tuple[Float
     problem = sandwich.problem
     if episodes_are_clusters(problem.statistics):
         clusters = sandwich.scores.clusters
-        values = np.concatenate([times(batch.phi, weights) for batch in problem.batches])
-        return clusters.sums(), clusters.sums(values)
+        return clusters.sums(), clusters.sums(sandwich.scores.values(weights))
     state_sums = sandwich.scores.group_sums.states(first_only=False)
     return state_sums[:, -1], state_sums[:, :-1] @ weights

@@ -20,7 +20,7 @@ _MAX_STEP_VARIANCE = 20
 """A step may add this many times the first step's variance. Beyond that its few episodes would
 swamp all else, and a model that pools the steps is the lesser evil."""
 
-_BLOCK_ROWS = 1 << 14
+_BLOCK_ROWS = 1 << 15
 """Temporaries of this length stay in the cache, and need no fresh pages."""
 
 
@@ -103,23 +103,27 @@ class Legs:
     def of(cls, follow_up: FollowUp, extra_stop: int = 0) -> Legs:
         """The legs between the steps at which an episode is cut off, and `extra_stop` if not 0."""
         lengths = follow_up.lengths
+        is_open = ~follow_up.is_complete
         n_steps = int(lengths.max())
-        stops = np.union1d(lengths[~follow_up.is_complete], [extra_stop or n_steps, n_steps])
-        counts = np.searchsorted(stops, lengths) + 1
-        last_legs = np.cumsum(counts) - 1
-        first_legs = last_legs - counts + 1
+        is_stop = np.zeros(n_steps + 1, bool)
+        is_stop[lengths[is_open]] = True
+        is_stop[[extra_stop or n_steps, n_steps]] = True
+        stops = np.flatnonzero(is_stop)
+        # An episode has a leg for each stop before its end, and one more.
+        counts = (np.cumsum(is_stop) - is_stop + 1).take(lengths)
+        first_legs = np.cumsum(counts) - counts
         episodes = np.repeat(np.arange(len(lengths)), counts)
-        goes_on = np.ones(len(episodes), bool)
-        goes_on[last_legs] = ~follow_up.is_complete
-        is_cut_off = np.zeros(len(episodes), bool)
-        is_cut_off[last_legs] = ~follow_up.is_complete
+        stages = np.arange(len(episodes))
+        stages -= first_legs.take(episodes)
+        is_last = np.append(stages[1:] == 0, True)
+        is_cut_off = is_last & is_open.take(episodes)
         rewards, last_rows = _gather(follow_up, stops, first_legs, len(episodes))
         return cls(
             stops=stops,
             episodes=episodes,
-            stages=np.arange(len(episodes)) - first_legs[episodes],
+            stages=stages,
             rewards=rewards,
-            goes_on=goes_on,
+            goes_on=is_cut_off | ~is_last,
             is_cut_off=is_cut_off,
             last_rows=last_rows,
         )
@@ -136,11 +140,15 @@ class Legs:
 
     def previous(self, values: Floats) -> Floats:
         """The value of the episode's leg before each leg; 0 for the first."""
-        return np.append(0, (values * self.is_continued)[:-1])
+        previous = np.zeros(len(values))
+        np.multiply(values[:-1], self.is_continued[:-1], out=previous[1:])
+        return previous
 
     def following(self, values: Floats) -> Floats:
         """The value of the episode's leg after each leg; 0 for the last."""
-        return np.asarray(np.append(values[1:], 0) * self.is_continued)
+        following = np.zeros(len(values))
+        np.multiply(values[1:], self.is_continued[:-1], out=following[:-1])
+        return following
 
     def stage_sums(self, values: Floats) -> Floats:
         return np.bincount(self.stages, values, len(self.stops)).astype(float, copy=False)
@@ -160,10 +168,18 @@ def _gather(
     last_rows = Rows(batches=np.zeros(n_legs, np.int32), rows=np.zeros(n_legs, int))
     for index, batch in enumerate(follow_up.metadata):
         for block in row_slices(batch.n, 1, _BLOCK_ROWS):
-            step = np.minimum(batch.episodes.step[block], len(steps), dtype=np.intp)
-            legs = first_legs.take(batch.episodes.number[block]) + stage_of_step.take(step)
-            np.add.at(rewards, legs, discounts.take(step) * batch.rewards[block])
-            rows = np.flatnonzero(is_stop.take(step))
-            last_rows.batches[legs[rows]] = index
-            last_rows.rows[legs[rows]] = block.start + rows
+            step = batch.episodes.step[block].astype(np.intp, copy=False)
+            number = batch.episodes.number[block]
+            discounted = discounts.take(step, mode="clip")
+            discounted *= batch.rewards[block]
+            # Neighbouring rows of one leg are added up first, which leaves few sums to place.
+            at_stop = is_stop.take(step, mode="clip")
+            ends_run = np.append(at_stop[:-1] | (number[1:] != number[:-1]), True)
+            ends = np.flatnonzero(ends_run)
+            legs = first_legs.take(number.take(ends))
+            legs += stage_of_step.take(step.take(ends), mode="clip")
+            np.add.at(rewards, legs, np.add.reduceat(discounted, np.append(0, ends[:-1] + 1)))
+            stopping = at_stop.take(ends)
+            last_rows.batches[legs[stopping]] = index
+            last_rows.rows[legs[stopping]] = block.start + ends[stopping]
     return rewards, last_rows

@@ -69,6 +69,14 @@ class GroupSums:
             return self._from_moments(moments.first if first_only else moments.gram[:, -1])
         return self._map_reduce(functools.partial(_row_indicator, first_only))
 
+    def merged(self, sums: Floats, finer: GroupSums) -> Floats:
+        """The sums of these groups, from the `sums` of the `finer` ones that make them up."""
+        if len(finer.sizes) == len(self.sizes):
+            return sums
+        membership = np.zeros((len(self.sizes), len(finer.sizes)))
+        membership[self._merged_groups, finer._merged_groups] = 1
+        return membership @ sums
+
     def _map_reduce(self, values: Callable[[Transitions], Floats]) -> Floats:
         """The sums for v = `values(batch)`, computed in whichever process opens the batch."""
         batch_sums = functools.partial(
@@ -110,24 +118,36 @@ def _batch_sums(
     return labelled_sums(batch, values(batch), labels, int(merged.max()) + 1)
 
 
+def weighted_sum(batch: TdRows, values: Floats) -> Floats:
+    """[Σ v·φ, Σ v] of one batch, where v is `values`."""
+    return np.append(sum(values[rows] @ phi for rows, phi in tiles(batch.phi)), values.sum())
+
+
 def labelled_sums(batch: TdRows, values: Floats, labels: Indices, count: int) -> Floats:
     """[Σ v·φ, Σ v] of one batch for each of `count` labels, where v is `values`."""
-    total = np.zeros((count, batch.k + 1))
+    if sp.issparse(batch.phi):
+        total = _sparse_sums(batch.phi, values, labels, count)
+    else:
+        total = np.zeros((count, batch.k + 1))
+        for rows, phi in tiles(batch.phi):
+            total[:, :-1] += _spread(values[rows], labels[rows], count) @ phi
     total[:, -1] = np.bincount(labels, values, count)
-    for rows, phi in tiles(batch.phi):
-        total[:, :-1] += _feature_sums(phi, values[rows], labels[rows], count)
     return total
 
 
-def _feature_sums(phi: Matrix, values: Floats, labels: Indices, count: int) -> Floats:
-    """Σ v·φ of dense or CSR rows for each of `count` labels, where v is `values`."""
-    n, k = phi.shape
-    if not sp.issparse(phi):
-        return dense(sp.csc_array((values, labels, np.arange(n + 1)), (count, n)) @ phi)
+def _spread(values: Floats, labels: Indices, count: int) -> Matrix:
+    """The sparse matrix with a column for each of `values`, which lies in the row of its label."""
+    return sp.csc_array((values, labels, np.arange(len(values) + 1)), (count, len(values)))
+
+
+def _sparse_sums(phi: Matrix, values: Floats, labels: Indices, count: int) -> Floats:
+    """[Σ v·φ, 0] of CSR rows for each of `count` labels, where v is `values`."""
+    width = phi.shape[1] + 1
+    cells = np.multiply(labels, width, dtype=np.intp)
     if not one_entry_a_row(phi):
         counts = np.diff(phi.indptr)
         values = np.repeat(values, counts)
-        labels = np.repeat(labels, counts)
-    cells = labels.astype(np.intp) * k + phi.indices
-    sums = np.bincount(cells, values * phi.data, count * k)
-    return sums.reshape(count, k).astype(float, copy=False)
+        cells = np.repeat(cells, counts)
+    cells += phi.indices
+    sums = np.bincount(cells, values * phi.data, count * width)
+    return sums.reshape(count, width).astype(float, copy=False)

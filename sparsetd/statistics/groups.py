@@ -4,11 +4,12 @@ Folds are unions of groups, and sums are kept by group. Groups hold whole episod
 are too few, or one dominates, they are blocks of consecutive steps.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Indices
+from sparsetd._utils.arrays import Indices, row_slices
 from sparsetd._utils.hashing import scrambled
 
 N_GROUPS = 40
@@ -57,10 +58,18 @@ def episode_groups(numbers: Indices) -> Indices:
     Dealing them in turn would make the groups more alike than chance does wherever episodes are
     ordered by their outcome, and the intervals too narrow.
     """
-    episodes = np.arange(int(numbers.max(initial=0)) + 1)
-    hashed = scrambled(episodes.astype(np.uint64)) % np.uint64(N_GROUPS)
-    groups = np.where(episodes < N_GROUPS, episodes, hashed.astype(int))
-    return groups.astype(np.int8).take(numbers)
+    n_episodes = 1 << int(numbers.max(initial=0)).bit_length()
+    return _groups_of_first(n_episodes).take(numbers)
+
+
+@functools.lru_cache(maxsize=4)
+def _groups_of_first(n_episodes: int) -> Indices:
+    """The groups of the first episodes, which are kept since every pass asks for them."""
+    groups = np.empty(n_episodes, np.int8)
+    for block in row_slices(n_episodes, 1):
+        groups[block] = scrambled(np.arange(block.start, block.stop, dtype=np.uint64)) % N_GROUPS
+    groups[:N_GROUPS] = np.arange(min(n_episodes, N_GROUPS))
+    return groups
 
 
 def merge_groups(sizes: Indices, max_count: int) -> Indices:

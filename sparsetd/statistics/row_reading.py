@@ -23,6 +23,8 @@ def map_rows(
     """The results of `function`, which has one for each row, in the order of `rows`."""
     order, blocks = _over_batches(batches, rows, arrays, functools.partial(_listed, side, function))
     in_batch_order = np.concatenate(blocks)
+    if order is None:
+        return in_batch_order
     results = np.empty_like(in_batch_order)
     results[order] = in_batch_order
     return results
@@ -41,15 +43,18 @@ def _over_batches(
     rows: Rows,
     arrays: Sequence[Array],
     of_batch: Callable[[Transitions, Sequence[Array]], Any],
-) -> tuple[Indices, Any]:
-    """The order in which the rows were read, and the sum over the batches that have any."""
-    order = np.argsort(rows.batches, kind="stable")
-    counts = np.bincount(rows.batches)
-    needed = np.flatnonzero(counts)
-    arguments = [
-        [array[chosen] for array in (rows.rows, *arrays)]
-        for chosen in np.split(order, np.cumsum(counts[needed])[:-1])
-    ]
+) -> tuple[Indices | None, Any]:
+    """The order in which the rows were read, unless their own, and the sum over their batches."""
+    order = None
+    owners = rows.batches
+    arrays = [rows.rows, *arrays]
+    if (owners[1:] < owners[:-1]).any():
+        order = np.argsort(owners, kind="stable")
+        owners = owners[order]
+        arrays = [array[order] for array in arrays]
+    bounds = owners.searchsorted(np.arange(len(batches) + 1, dtype=owners.dtype))
+    needed = np.flatnonzero(np.diff(bounds))
+    arguments = [[array[bounds[i] : bounds[i + 1]] for array in arrays] for i in needed]
     if len(needed) < len(batches):
         batches = select_batches(batches, needed.tolist())
     return order, map_reduce(batches, of_batch, arguments=arguments)
