@@ -11,7 +11,7 @@ from sparsetd._utils.arrays import Floats, Indices, dense, reciprocal
 from sparsetd.bases.one_hot import NAMED_COLUMNS
 from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.logged_states import LoggedStates
-from sparsetd.fitting.quantiles import is_personal, masked_quantiles
+from sparsetd.fitting.quantiles import is_personal, masked_quantiles, run_bounds
 from sparsetd.predict.background import Background
 from sparsetd.predict.drivers import input_of, used_variables, values_of
 from sparsetd.predict.value_function import ValueFunction
@@ -57,9 +57,7 @@ def _middles(n_rows: int, n_variables: int) -> Indices:
 
 def _real_states(function: ValueFunction, sample: Floats, episodes: Indices) -> Floats:
     """States at even quantiles of the value, with no personal number that their names lack."""
-    is_withheld = np.zeros(len(sample), bool)
-    for variable in range(NAMED_COLUMNS, sample.shape[1]):
-        is_withheld |= is_personal(sample[:, variable], episodes)
+    is_withheld = is_personal(sample.T[NAMED_COLUMNS:], episodes).any(axis=0)
     if is_withheld.mean() > _MAX_WITHHELD_SHARE:
         return np.empty((0, 0))
     sample = sample[~is_withheld]
@@ -76,20 +74,21 @@ def _synthetic_states(function: ValueFunction, sample: Floats, episodes: Indices
     states = np.zeros((n_states, sample.shape[1]))
     for start in range(0, len(used), _BLOCK_WIDTH):
         block = used[start : start + _BLOCK_WIDTH]
-        ranks = np.empty((len(block), len(sample)))
-        quantiles, quantile_ranks = np.empty((2, len(block), n_states))
-        for i, variable in enumerate(block.tolist()):
-            column = input_of(function, variable)
-            cells = sample[:, variable]
-            keys = _label_keys(cells, values) if column and column.is_category else cells
-            order = np.argsort(keys)
-            ranks[i, order] = _midranks(keys[order])
-            quantile_ranks[i] = ranks[i, order[middles]]
-            if column and (column.is_category or column.two_valued):
-                quantiles[i] = cells[order[middles]]
-            else:
-                quantiles[i] = masked_quantiles(cells[order], episodes[order], middles)
-        pairing = _pairing(_correlations(ranks), quantile_ranks, rng)
+        inputs = [input_of(function, variable) for variable in block.tolist()]
+        cells = np.ascontiguousarray(sample.T[block])
+        keys = cells.copy()
+        for i in np.flatnonzero([bool(each and each.is_category) for each in inputs]):
+            keys[i] = _label_keys(cells[i], values)
+        order = np.argsort(keys)
+        flat_order = order + len(sample) * np.arange(len(block))[:, None]
+        ascending_ranks = _midranks(keys.take(flat_order))
+        ranks = np.empty(cells.shape)
+        ranks.put(flat_order, ascending_ranks)
+        ascending = cells.take(flat_order)
+        quantiles = ascending[:, middles]
+        numeric = [not (each and (each.is_category or each.two_valued)) for each in inputs]
+        quantiles[numeric] = masked_quantiles(ascending[numeric], episodes[order[numeric]], middles)
+        pairing = _pairing(_correlations(ranks), ascending_ranks[:, middles], rng)
         states[:, block] = np.take_along_axis(quantiles, pairing, axis=1).T
     return states
 
@@ -102,10 +101,10 @@ def _label_keys(labels: Floats, values: Floats) -> Floats:
 
 
 def _midranks(ascending: Floats) -> Floats:
-    """Ties share their mean rank. Blanks tie, above all numbers."""
-    keys = np.where(np.isnan(ascending), np.inf, ascending)
-    bounds = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
-    return np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds))
+    """The ranks within each row. Ties share their mean rank. Blanks tie, above all numbers."""
+    bounds = run_bounds(np.fmin(ascending, np.inf))
+    places = np.repeat((bounds[:-1] + bounds[1:]) / 2, np.diff(bounds)).reshape(ascending.shape)
+    return np.asarray(places - ascending.shape[1] * np.arange(len(ascending))[:, None])
 
 
 def _correlations(rows: Floats) -> Floats:
