@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import xxhash
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from sparsetd.data.diagnostics import diagnose_layout, diagnose_lost_steps
 from sparsetd.data.layout import Layout, Reading
@@ -55,6 +55,7 @@ class DatasetRecord(DatasetSummary):
 
 _SUMMARY_FIELDS = [field.name for field in fields(DatasetSummary)]
 _SELECT_SUMMARIES = select(*(datasets.c[name] for name in ["sequence", *_SUMMARY_FIELDS]))
+_SELECT_DATASET = select(datasets).where(datasets.c.id == bindparam("id"))
 
 
 def new_dataset_id() -> str:
@@ -184,7 +185,7 @@ class Datasets:
 
 def read_dataset(connection: Connection, dataset_id: str) -> DatasetRecord:
     """A dataset with its layout and batches, read within the caller's transaction."""
-    row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
+    row = connection.execute(_SELECT_DATASET, {"id": dataset_id}).first()
     if row is None:
         raise NotFoundError("dataset", dataset_id)
     batch_records = read_batch_records(connection, dataset_id)

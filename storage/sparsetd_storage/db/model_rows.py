@@ -18,6 +18,8 @@ from sparsetd_storage.files.npy import npy_bytes
 Columns = Mapping[str, Sequence[Any]]
 """Many rows of a table, as the values of each column by its name."""
 
+_INSERT_BOUNDS = insert(bounds)
+
 
 def summary_columns(model: Model) -> dict[str, Any]:
     """The values that a successful fit gives its row of `models`."""
@@ -35,7 +37,7 @@ def insert_details(connection: Connection, model_id: str, model: Model) -> None:
     _insert_columns(connection, model_arrays, model_id, _array_columns(model))
     _insert_columns(connection, selected_features, model_id, _feature_columns(model))
     _insert_columns(connection, path_points, model_id, _path_columns(model.path))
-    connection.execute(insert(bounds), _bound_rows(model_id, model))
+    connection.execute(_INSERT_BOUNDS, _bound_rows(model_id, model))
 
 
 def _array_columns(model: Model) -> Columns:

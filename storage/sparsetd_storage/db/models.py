@@ -6,7 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import Column, Connection, Row, Table, delete, func, insert, select, update
+from sqlalchemy import (
+    Column,
+    Connection,
+    Row,
+    Table,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from sparsetd._utils.arrays import Array
 from sparsetd.predict import model_file
@@ -27,6 +38,10 @@ from sparsetd_storage.files.npy import npy_bytes, view_npy
 
 _IDS_PER_QUERY = 5000
 """Databases limit the number of parameters in a statement."""
+
+# Building a statement takes longer than running it, so those of every fit are built once.
+_SELECT_MODEL = select(models).where(models.c.id == bindparam("id"))
+_SELECT_BOUNDS = select(bounds).where(bounds.c.model_id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -161,7 +176,7 @@ class Models:
         """The ingredients of the bounds, and the δ that the fit was asked for."""
         with self._database.read() as connection:
             require_succeeded(connection, model_id)
-            rows = connection.execute(select(bounds).where(bounds.c.model_id == model_id)).all()
+            rows = connection.execute(_SELECT_BOUNDS, {"id": model_id}).all()
         return read_bounds({row.kind: row.ingredients for row in rows}), rows[0].delta
 
     def _column_by_id(self, column: Column[Any], model_ids: Sequence[str]) -> dict[str, Any]:
@@ -189,7 +204,7 @@ class Models:
 
 def read_model(connection: Connection, model_id: str) -> ModelRecord:
     """A model's row, read within the caller's transaction."""
-    row = connection.execute(select(models).where(models.c.id == model_id)).first()
+    row = connection.execute(_SELECT_MODEL, {"id": model_id}).first()
     if row is None:
         raise NotFoundError("model", model_id)
     return ModelRecord.from_row(row)

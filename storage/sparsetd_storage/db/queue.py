@@ -22,8 +22,8 @@ from sparsetd_storage.db.datasets import DatasetRecord, read_dataset
 from sparsetd_storage.db.keys import RequestKey, find_resource_id, record_key
 from sparsetd_storage.db.model_rows import insert_details, summary_columns
 from sparsetd_storage.db.models import ModelRecord, read_model
-from sparsetd_storage.db.tables import UNFINISHED, models
-from sparsetd_storage.errors import ConflictError, QueueFullError
+from sparsetd_storage.db.tables import UNFINISHED, datasets, models
+from sparsetd_storage.errors import ConflictError, NotFoundError, QueueFullError
 
 MAX_INTERRUPTIONS = 3
 """A fit that is interrupted this often is probably the cause, and fails."""
@@ -45,11 +45,15 @@ _COUNT_UNFINISHED = (
     .where(models.c.status.in_(UNFINISHED))
     .group_by(models.c.status)
 )
-_UPDATE_IF_CURRENT = update(models).where(
-    models.c.id == bindparam("claimed_id"),
-    models.c.attempt == bindparam("claimed_attempt"),
-    models.c.status == "running",
+_IS_CURRENT = (
+    (models.c.id == bindparam("claimed_id"))
+    & (models.c.attempt == bindparam("claimed_attempt"))
+    & (models.c.status == "running")
 )
+_SELECT_IF_CURRENT = select(models.c.id).where(_IS_CURRENT)
+_UPDATE_IF_CURRENT = update(models).where(_IS_CURRENT)
+_SELECT_DATASET_NAME = select(datasets.c.name).where(datasets.c.id == bindparam("id"))
+_INSERT_MODEL = insert(models)
 
 
 @dataclass(frozen=True)
@@ -107,9 +111,10 @@ class Queue:
                     "raise SPARSETD_MAX_QUEUED_FITS."
                 )
             record_key(connection, key, model_id)
-            # This also raises if the dataset has been deleted since it was checked.
-            dataset = read_dataset(connection, dataset_id)
-            connection.execute(insert(models), row | {"dataset_name": dataset.name})
+            dataset = connection.execute(_SELECT_DATASET_NAME, {"id": dataset_id}).first()
+            if dataset is None:  # It has been deleted since it was checked.
+                raise NotFoundError("dataset", dataset_id)
+            connection.execute(_INSERT_MODEL, row | {"dataset_name": dataset.name})
         return model_id
 
     def counts(self) -> dict[str, int]:
@@ -146,11 +151,8 @@ class Queue:
 
     def is_current(self, claim: Claim) -> bool:
         """Whether the fit is still running, and under this attempt."""
-        query = select(models.c.attempt).where(
-            models.c.id == claim.model_id, models.c.status == "running"
-        )
         with self._database.read() as connection:
-            return bool(connection.scalar(query) == claim.attempt)
+            return connection.scalar(_SELECT_IF_CURRENT, _claim_parameters(claim)) is not None
 
     def renew(self, claims: Collection[Claim]) -> None:
         """Extend the leases of running fits."""
