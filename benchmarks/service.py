@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -71,6 +72,13 @@ def tall_fits(wire, folder):
     steps, theirs = itertools.count(), timed(lambda: numpy_lstd(**arrays))[0]
     ours = timed(lambda: refit(gamma=0.8 + next(steps) / 1000, method="lstd"), 21)[0]
     race("LSTD at a new γ, with its bounds", "NumPy in memory", theirs, ours, 10)
+    after_pauses = []
+    for _ in range(5):
+        time.sleep(1)  # With the pause of `timed`, the worker has closed the dataset's files.
+        after_pauses.append(
+            timed(lambda: refit(gamma=0.8 + next(steps) / 1000, method="lstd"), 1)[0]
+        )
+    race("The same after a pause", "NumPy in memory", theirs, np.median(after_pauses), 10)
     ours = timed(lambda: refit(gamma=0.9, **{"lambda": 1000 + next(steps)}), 21)[0]
     race("Elastic-Net-TD at a new λ, with its bounds", "the same LSTD", theirs, ours, 10)
     return model, expected

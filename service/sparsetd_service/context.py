@@ -54,6 +54,12 @@ class Context:
         self._analysis_runner.stop_unwanted()
         self.scorings.drop_deleted()
 
+    async def delete_dataset(self, dataset_id: str) -> None:
+        """Delete a dataset, and end all use of its files, so that their space is free on return."""
+        await self.uploads.delete(dataset_id)
+        await run_in_threadpool(self._pool.close_kept_files)
+        await run_in_threadpool(self.stop_unwanted_work)
+
     def drain(self, must_stop_now: Callable[[], bool]) -> None:
         """Stop the analyses, and give the running fits time to finish. This does not block."""
         self._analysis_runner.drain()

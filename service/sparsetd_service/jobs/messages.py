@@ -25,3 +25,7 @@ class Reply:
     kind: Literal["ready", "progress", "result", "error"]
     """A worker says once that it is ready, before its first call."""
     value: Any = None
+
+
+def do_nothing(progress: Progress) -> None:
+    """An empty task. Like any but a fit, it makes a worker close the files of its last fit."""

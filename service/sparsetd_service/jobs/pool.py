@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
+from sparsetd_service.jobs.messages import do_nothing
 from sparsetd_service.jobs.process import SliceExpiredError, Worker, WorkerDiedError
+from sparsetd_service.jobs.tasks import run_fit
 
 JobClass = Literal["large", "small", "express"]
 """A job's estimated size. An express job is a small one that runs out of turn."""
@@ -61,6 +63,16 @@ class WorkerPool:
             with self._condition:
                 del self._busy[worker]
                 self._take_back(worker)
+
+    def close_kept_files(self) -> None:
+        """Have the idle workers close the files that they keep open for another fit."""
+        with self._condition:
+            for worker in (*self._idle, self._reserve):
+                if worker is None or worker in self._busy or not worker.alive:
+                    continue
+                if worker.last_task is run_fit:
+                    with contextlib.suppress(WorkerDiedError):
+                        worker.run(do_nothing)
 
     def close(self) -> None:
         with self._condition:

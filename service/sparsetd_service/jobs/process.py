@@ -54,6 +54,7 @@ class Worker:
         self._cause_of_death: type[Exception] = WorkerDiedError
         self.n_busy_workers = 1
         """How many workers, with this one, were busy when it was borrowed."""
+        self.last_task: Callable[..., Any] | None = None
 
     @property
     def alive(self) -> bool:
@@ -102,6 +103,7 @@ class Worker:
         """
         self.wait_until_ready()
         assert self._process.stdin is not None
+        self.last_task = task
         self._start_time = time.monotonic()
         self._deadline = self._start_time + time_limit
         self._cpu_seconds_at_start = self._cpu_seconds()

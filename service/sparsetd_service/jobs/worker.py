@@ -19,11 +19,14 @@ from sparsetd_service.jobs import tasks
 from sparsetd_service.jobs.memory import private_bytes, release_free_memory
 from sparsetd_service.jobs.messages import Call, Reply
 from sparsetd_service.monitoring.logs import WorkerError, redacted_traceback
+from sparsetd_storage.files.recent import recent_bundles
 
 _STDOUT = 1
 _SECONDS_BETWEEN_REPORTS = 0.25
 _MIN_RELEASE_BYTES = 16 << 20
 """A worker that has grown less keeps its free memory, which makes small tasks quicker."""
+_SECONDS_KEPT_OPEN = 1
+"""How long a fit's files stay open for another fit. Another server may delete them meanwhile."""
 
 
 def main() -> None:
@@ -41,7 +44,7 @@ def main() -> None:
     resting_bytes = private_bytes(process)
     _send(replies, _pickled(Reply("ready")))
     while True:
-        call = calls.get()
+        call = _next_call(calls)
         with limit_threads(max(1, n_cores // call.n_busy_workers)):
             outcome = _run(call, replies)
         # This comes before the reply, so that the next task is never charged for this one's memory.
@@ -51,6 +54,21 @@ def main() -> None:
             resting_bytes = private_bytes(process) - len(outcome)
         _send(replies, outcome)
         del outcome
+
+
+def _next_call(calls: queue.SimpleQueue[Call]) -> Call:
+    """Wait for a call. The last fit's files stay open if another fit of them follows at once."""
+    try:
+        call = calls.get(timeout=_SECONDS_KEPT_OPEN)
+    except queue.Empty:
+        recent_bundles.keep(None)
+        call = calls.get()
+    folder = None
+    if call.task is tasks.run_fit:
+        dataset: tasks.DatasetFiles = call.arguments[0]
+        folder = dataset.store.root / dataset.id
+    recent_bundles.keep(folder)
+    return call
 
 
 def _receive_calls(calls: queue.SimpleQueue[Call]) -> None:

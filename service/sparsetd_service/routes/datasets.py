@@ -68,8 +68,7 @@ def read_dataset(dataset_id: str, service: Service) -> Dataset:
 @router.delete("/{dataset_id}", status_code=204)
 async def delete_dataset(dataset_id: str, service: Service) -> None:
     """Remove a dataset and its files. Its models remain."""
-    await service.uploads.delete(dataset_id)
-    await run_in_threadpool(service.stop_unwanted_work)
+    await service.delete_dataset(dataset_id)
 
 
 def describe_dataset(record: DatasetRecord) -> Dataset:

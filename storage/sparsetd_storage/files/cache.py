@@ -21,7 +21,8 @@ from sparsetd.statistics.columns import ColumnStatistics
 from sparsetd.statistics.moments import Moments
 from sparsetd.statistics.returns import ReturnStatistics
 from sparsetd.statistics.sufficient import SufficientStatistics, accumulate_statistics
-from sparsetd_storage.files.bundle import is_intact, read_bundle, write_bundle
+from sparsetd_storage.files.bundle import is_intact, write_bundle
+from sparsetd_storage.files.recent import recent_bundles
 
 _VERSION = 5
 """Raise this whenever the meaning of a field of `SufficientStatistics` changes."""
@@ -103,7 +104,7 @@ def save_statistics(path: Path, statistics: SufficientStatistics) -> None:
 
 
 def _load_arrays(path: Path) -> dict[str, Array]:
-    return read_bundle(path) if is_intact(path, digest=None) else {}
+    return recent_bundles.read(path) if is_intact(path, digest=None) else {}
 
 
 def _save_arrays(path: Path, arrays: dict[str, Array]) -> None:
