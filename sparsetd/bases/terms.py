@@ -3,13 +3,12 @@
 The variables are numbered: first the inputs, then the summaries of history, then the scores.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, dense
+from sparsetd._utils.arrays import Floats, Indices, dense
 from sparsetd.bases.inputs import UNSEEN, Inputs
 from sparsetd.data.layout import Record
 
@@ -25,29 +24,38 @@ class Variables:
     def __init__(self, values: Floats, inputs: Inputs) -> None:
         """`values` is a matrix of inputs, followed by any summaries."""
         self.n_states = len(values)
-        self._raw = list(values.T)
-        self._inputs = inputs.used
+        self.columns = list(values.T)
+        """As they were given, with their blanks."""
+        self._inputs = inputs
         self._filled: dict[int, Floats] = {}
 
     def __len__(self) -> int:
-        return len(self._raw)
+        return len(self.columns)
 
     def __getitem__(self, variable: int) -> Floats:
         """A blank number counts as its column's mean, and a new kind of blank as a new label."""
         if variable not in self._filled:
-            values = np.array(self._raw[variable])
-            if variable < len(self._inputs):
-                column = self._inputs[variable]
-                if not (column.is_category and column.has_blanks):
-                    values[np.isnan(values)] = UNSEEN if column.is_category else column.mean
+            values = np.ascontiguousarray(self.columns[variable])
+            if variable < len(self._inputs.used):
+                column = self._inputs.used[variable]
+                is_blank = np.isnan(values)
+                if not (column.is_category and column.has_blanks) and is_blank.any():
+                    filler = UNSEEN if column.is_category else column.mean
+                    values = np.where(is_blank, filler, values)
             self._filled[variable] = values
         return self._filled[variable]
 
     def is_blank(self, variable: int) -> Floats:
-        return dense(np.isnan(self._raw[variable]))
+        return dense(np.isnan(self.columns[variable]))
 
     def append(self, values: Floats) -> None:
-        self._raw.append(values)
+        self.columns.append(values)
+
+    def take(self, states: Indices) -> Variables:
+        values = np.empty((len(self), len(states)))
+        for taken, column in zip(values, self.columns, strict=True):
+            taken[:] = column[states]
+        return Variables(values.T, self._inputs)
 
 
 class Factor(Record):
@@ -65,20 +73,27 @@ class Factor(Record):
     share: float = 0
     """For a label, how often it occurs, which is its indicator's value at an unknown label."""
 
-    def values(self, variables: Variables) -> Floats:
+    def values(self, variables: Variables, out: Floats | None = None) -> Floats:
+        out = np.empty(variables.n_states) if out is None else out
         if self.shape == "blank":
-            return variables.is_blank(self.variable)
+            out[:] = variables.is_blank(self.variable)
+            return out
         x = variables[self.variable]
         if self.shape == "level":
-            indicator = dense(x == self.origin)
-            return indicator + self.share * (x == UNSEEN) if self.share else indicator
-        shifted: Floats = x.clip(self.low, self.high)
-        shifted -= self.origin
+            out[:] = x == self.origin
+            if self.share:
+                out[x == UNSEEN] += self.share
+            return out
+        x.clip(self.low, self.high, out=out)
+        if self.shape == "below":
+            np.subtract(self.origin, out, out=out)
+        elif self.origin:
+            out -= self.origin
         if self.shape == "log":
-            return np.log(shifted)
-        if self.shape == "reciprocal":
-            return 1 / shifted
-        return -shifted if self.shape == "below" else shifted
+            np.log(out, out=out)
+        elif self.shape == "reciprocal":
+            np.divide(1, out, out=out)
+        return out
 
     def name(self, names: Sequence[str], inputs: Inputs) -> str:
         """`names` are those of the variables."""
@@ -145,14 +160,15 @@ def inverse_link(link: Link, predictor: Floats) -> Floats:
     return np.asarray(odds / (1 + odds) if link == "logit" else odds)
 
 
-def term_values(terms: Sequence[Term], variables: Variables) -> Floats:
+def term_values(terms: Sequence[Term], variables: Variables, out: Floats | None = None) -> Floats:
     """A matrix with a row for each term and a column for each state."""
-    factors = {factor: factor.values(variables) for factor in set(itertools.chain(*terms))}
-    products = np.empty((len(terms), variables.n_states))
+    products = np.empty((len(terms), variables.n_states)) if out is None else out
+    # Evaluating a factor again costs less than the memory to keep it.
+    partner = np.empty(variables.n_states)
     for product, (first, *others) in zip(products, terms, strict=True):
-        product[:] = factors[first]
+        first.values(variables, out=product)
         for factor in others:
-            product *= factors[factor]
+            product *= factor.values(variables, out=partner)
     return products
 
 

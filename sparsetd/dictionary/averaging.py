@@ -7,12 +7,14 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.bases.auto import Auto, Average
-from sparsetd.bases.terms import Term, term_values
+from sparsetd.bases.terms import Term, Variables, term_values
+from sparsetd.dictionary.design import Target
 from sparsetd.dictionary.factors import Charges
 from sparsetd.dictionary.sample import Sample
-from sparsetd.dictionary.search import Target, TermSearch
-from sparsetd.dictionary.stepwise import least_squares, ridged_gram
-from sparsetd.dictionary.tables import factor_tables
+from sparsetd.dictionary.search import TermSearch
+from sparsetd.dictionary.states import DistinctStates
+from sparsetd.dictionary.stepwise import least_squares, ridged
+from sparsetd.dictionary.tables import FactorStore
 from sparsetd.statistics.groups import N_GROUPS
 
 _MAX_TERMS = 20
@@ -43,8 +45,12 @@ def average_over_histories(
     targets = term_values([expansion.terms[index] for index in of_terms], actual).T
 
     typical = history.mean(axis=0)
-    typical_history = np.broadcast_to(typical, history.shape)
-    variables = expansion.variables(np.hstack([sample.values, typical_history]), inputs)
+    states = DistinctStates.of(Variables(sample.values, inputs), sample.cluster_starts)
+    variables = states.variables
+    for mean in typical:
+        variables.append(np.full(len(states), mean))
+    for score in expansion.scores:
+        variables.append(score.values(variables))
     summaries = range(n_inputs, n_inputs + len(typical))
     own_parts = [
         tuple(factor for factor in term if factor.variable not in summaries)
@@ -56,10 +62,10 @@ def average_over_histories(
 
     search = TermSearch(regressors, max_terms=_MAX_TERMS, max_degree=2)
     value = Target(targets @ weights[of_terms])
-    search.grow(factor_tables([own_factors], variables, sample.cluster_starts), [lambda _: value])
+    search.grow(FactorStore(states).tables([own_factors]), [lambda _: value])
     regressors += search.terms
 
-    design = term_values(regressors, variables)
+    design = term_values(regressors, variables).take(states.of_row, axis=1)
     means = design.mean(axis=1)
     design -= means[:, None]
     slopes = least_squares(design, targets - targets.mean(axis=0))
@@ -78,6 +84,6 @@ def _error_factor(centred: Floats, means: Floats, residuals: Floats, clusters: I
     """Each group's influence on the intercept and the slopes (Liang and Zeger, 1986)."""
     groups = clusters % N_GROUPS
     scores = np.array([np.bincount(groups, row * residuals, N_GROUPS) for row in centred])
-    slopes = np.linalg.solve(ridged_gram(centred), scores.reshape(-1, N_GROUPS))
+    slopes = np.linalg.solve(ridged(centred @ centred.T), scores.reshape(-1, N_GROUPS))
     intercepts = np.bincount(groups, residuals, N_GROUPS) / len(residuals) - means @ slopes
     return np.vstack([intercepts, slopes]).T

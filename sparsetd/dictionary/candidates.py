@@ -9,13 +9,15 @@ import numpy as np
 from sparsetd._utils.arrays import Floats
 from sparsetd.bases.history import Summary, summarise
 from sparsetd.bases.terms import Score, Term
+from sparsetd.dictionary.design import Target
 from sparsetd.dictionary.labels import with_labels
 from sparsetd.dictionary.returns import Returns
 from sparsetd.dictionary.sample import Sample
 from sparsetd.dictionary.scores import find_scores
-from sparsetd.dictionary.search import Target, TermSearch
+from sparsetd.dictionary.search import TermSearch
+from sparsetd.dictionary.states import DistinctStates
 from sparsetd.dictionary.summaries import propose_summaries
-from sparsetd.dictionary.tables import FactorTable, factor_tables
+from sparsetd.dictionary.tables import FactorStore, FactorTable
 from sparsetd.dictionary.tiers import Tiers
 
 MAX_CURVED_COLUMNS = 24
@@ -66,6 +68,7 @@ class Candidates:
     returns: Returns
     traces: Sequence[float]
     tiers: Tiers
+    store: FactorStore
     scores: list[Score]
 
     @classmethod
@@ -83,6 +86,7 @@ class Candidates:
         before, after = summarise(summaries, sample.rows, sample.inputs, question.actions)
         returns = Returns(sample.rows, *sample.variables(before, after), gamma)
         tiers = Tiers.of(sample, columns[:MAX_CURVED_COLUMNS], summaries, returns.states)
+        store = FactorStore(DistinctStates.of(returns.states, sample.cluster_starts))
         return cls(
             sample=sample,
             columns=columns,
@@ -93,7 +97,8 @@ class Candidates:
             returns=returns,
             traces=traces,
             tiers=tiers,
-            scores=_append_scores(sample, summaries, returns, tiers),
+            store=store,
+            scores=_append_scores(sample, summaries, returns, tiers, store),
         )
 
     @functools.cached_property
@@ -102,9 +107,7 @@ class Candidates:
 
     @functools.cached_property
     def tables(self) -> list[FactorTable]:
-        states = self.returns.states
-        tiers = self.tiers.with_scores(self.scores, states)
-        return factor_tables(tiers, states, self.sample.cluster_starts)
+        return self.store.tables(self.tiers.with_scores(self.scores, self.returns.states))
 
     @property
     def value_targets(self) -> Targets:
@@ -160,21 +163,19 @@ def _screened(sample: Sample, gamma: float, trace: float) -> tuple[Sample, list[
 
 
 def _append_scores(
-    sample: Sample, summaries: Sequence[Summary], returns: Returns, tiers: Tiers
+    sample: Sample, summaries: Sequence[Summary], returns: Returns, tiers: Tiers, store: FactorStore
 ) -> list[Score]:
-    """Fit the scores, and append them to the variables of `returns`."""
+    """Fit the scores, and append them to the variables of `returns` and of `store`."""
     names = [column.name for column in sample.inputs.used]
     names += ["step" if summary.statistic == "step" else "history" for summary in summaries]
     tables = functools.cache(
-        lambda: factor_tables(
-            [tiers.own, tiers.step, tiers.history],
-            returns.states,
-            sample.cluster_starts,
-            additive=tiers.plain,
-        )
+        lambda: store.tables([tiers.own, tiers.step, tiers.history], additive=tiers.plain)
     )
-    scores = list(find_scores(tables, returns.states, sample.rows, names))
+    states = store.states
+    scores = list(find_scores(tables, states, sample.rows, names))
     for score in scores:
-        for variables in returns.states, returns.next_states:
-            variables.append(score.values(variables))
+        values = score.values(states.variables)
+        states.variables.append(values)
+        returns.states.append(values[states.of_row])
+        returns.next_states.append(score.values(returns.next_states))
     return scores

@@ -111,7 +111,7 @@ def _action_stages(candidates: Candidates) -> list[Targets]:
     counts = np.bincount(actions[actions >= 0])
     commonest = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts) - 1, 0)]
     return [
-        [Glm("logit", dense(actions == action), candidates.returns.states).target]
+        [Glm("logit", dense(actions == action), candidates.store.states).target]
         for action in commonest[:_MODELLED_ACTIONS]
     ]
 

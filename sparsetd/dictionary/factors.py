@@ -67,7 +67,7 @@ def number_factors(
     deviation = float(x.std())
     is_amount = 0 <= low < deviation or -deviation < high <= 0
     smooth = [curve("line", 0 if is_amount else median)]
-    if low >= 0 and np.mean(((x - x.mean()) / deviation) ** 3) > _MIN_SKEWNESS:
+    if low >= 0 and _skewness(x, deviation) > _MIN_SKEWNESS:
         small = _round_quantile(ordered[ordered > 0], 0.25)
         smooth.append(curve("log", -small if low < small / 100 else 0))
         smooth.append(curve("reciprocal", -small))
@@ -113,6 +113,11 @@ def plainest(charges: Charges) -> list[Factor]:
     for factor in charges:
         firsts.setdefault(factor.variable, factor)
     return list(firsts.values())
+
+
+def _skewness(x: Floats, deviation: float) -> float:
+    standardized = (x - x.mean()) / deviation
+    return float(np.square(standardized) @ standardized / len(x))
 
 
 def _levels(variable: int, x: Floats) -> list[Factor]:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats
-from sparsetd.bases.terms import LinearModel, Link, Term, Variables, inverse_link, term_values
-from sparsetd.dictionary.search import Target
-from sparsetd.dictionary.stepwise import least_squares
+from sparsetd._utils.arrays import Floats, dense, row_slices
+from sparsetd.bases.terms import LinearModel, Link, Term, inverse_link, term_values
+from sparsetd.dictionary.design import Target
+from sparsetd.dictionary.states import DistinctStates
+from sparsetd.dictionary.stepwise import ridged
 
 _NEWTON_STEPS = 25
 _HALVINGS = 10
@@ -23,16 +24,23 @@ certain."""
 
 
 class Glm:
-    """A model of `outcome` on any terms. With the link "log", only its positive values count."""
+    """A model of `outcome` on any terms. With the link "log", only its positive values count.
 
-    def __init__(self, link: Link, outcome: Floats, variables: Variables) -> None:
+    The likelihood depends on the rows through each state's number of trials and sum of outcomes.
+    """
+
+    def __init__(self, link: Link, outcome: Floats, states: DistinctStates) -> None:
         self._link = link
         self._outcome = outcome
-        self._variables = variables
-        self._is_positive = outcome > 0
-        mean = outcome.mean()
-        odds = mean / (1 - mean) if link == "logit" else outcome[self._is_positive].mean()
-        self._predictor = np.full(len(outcome), np.log(odds))
+        self._states = states
+        self._is_positive = dense(outcome > 0)
+        self._trials = states.counts if link == "logit" else states.totals(self._is_positive)
+        self._sums = states.totals(outcome)
+        mean = outcome.sum() / self._trials.sum()
+        self._min_variance = _MIN_VARIANCE * mean
+        odds = mean / (1 - mean) if link == "logit" else mean
+        self._predictor = np.full(len(states), np.log(odds))
+        self._expected = inverse_link(link, self._predictor)
 
     @property
     def n_events(self) -> int:
@@ -40,28 +48,35 @@ class Glm:
         n_positive = int(np.count_nonzero(self._is_positive))
         if self._link == "logit":
             return min(n_positive, len(self._is_positive) - n_positive)
-        return n_positive if np.ptp(self._outcome[self._is_positive]) else 0
+        return n_positive if np.ptp(self._outcome[self._outcome > 0]) else 0
 
     def fit(self, terms: Sequence[Term]) -> LinearModel:
         """The maximum of the likelihood, starting near the last fit and halving harmful steps."""
-        values = term_values(terms, self._variables)
-        means = values.mean(axis=1)
-        design = np.vstack([np.ones(len(self._outcome)), values - means[:, None]])
-        _, precisions = self._working_response(self._predictor)
-        weights = _weighted_fit(design, self._predictor, precisions)
-        likelihood = self._log_likelihood(weights @ design)
+        states = self._states
+        design = np.empty((1 + len(terms), len(states)))
+        design[0] = 1
+        values = term_values(terms, states.variables, out=design[1:])
+        means = values @ states.counts / states.n_rows
+        values -= means[:, None]
+        precisions = self._trials * self._variances()
+        weights = _solve_weighted(design, precisions, precisions * self._predictor)
+        predictor = weights @ design
+        likelihood = self._log_likelihood(predictor)
         for _ in range(_NEWTON_STEPS):
-            step = _weighted_fit(design, *self._working_response(weights @ design)) - weights
+            self._move_to(predictor)
+            step = self._scoring_step(design) - weights
             for _ in range(_HALVINGS):
-                gain = self._log_likelihood((weights + step) @ design) - likelihood
+                tried = (weights + step) @ design
+                gain = self._log_likelihood(tried) - likelihood
                 if gain >= 0:
                     weights += step
                     likelihood += gain
+                    predictor = tried
                     break
                 step /= 2
             if gain < _TOLERANCE:
                 break
-        self._predictor = weights @ design
+        self._move_to(predictor)
         return LinearModel(
             link=self._link,
             terms=list(terms),
@@ -72,24 +87,46 @@ class Glm:
     def target(self, terms: Sequence[Term]) -> Target:
         """The least squares that stand for the likelihood near the fit on `terms`."""
         self.fit(terms)
-        return Target(*self._working_response(self._predictor))
-
-    def _working_response(self, predictor: Floats) -> tuple[Floats, Floats]:
-        """The target and the weights of the least squares that make one step of Fisher scoring."""
-        expected = inverse_link(self._link, predictor)
+        of_row = self._states.of_row
+        predictor = self._predictor[of_row]
+        expected = self._expected[of_row]
         if self._link == "log":
-            return predictor + self._outcome / expected - 1, self._is_positive.astype(float)
-        variances = np.maximum(expected * (1 - expected), _MIN_VARIANCE * self._outcome.mean())
-        return predictor + (self._outcome - expected) / variances, variances
+            return Target(predictor + self._outcome / expected - 1, self._is_positive)
+        variances = self._variances()[of_row]
+        return Target(predictor + (self._outcome - expected) / variances, variances)
+
+    def _move_to(self, predictor: Floats) -> None:
+        self._predictor = predictor
+        self._expected = inverse_link(self._link, predictor)
+
+    def _variances(self) -> Floats:
+        """The weight of one trial in each state."""
+        if self._link == "log":
+            return np.ones(len(self._states))
+        return np.asarray(np.maximum(self._expected * (1 - self._expected), self._min_variance))
+
+    def _scoring_step(self, design: Floats) -> Floats:
+        """The weights after one step of Fisher scoring."""
+        scores = self._sums - self._trials * self._expected
+        if self._link == "log":
+            scores /= self._expected
+        precisions = self._trials * self._variances()
+        return _solve_weighted(design, precisions, precisions * self._predictor + scores)
 
     def _log_likelihood(self, predictor: Floats) -> float:
         if self._link == "log":
-            return -float(
-                (self._outcome / inverse_link("log", predictor) + predictor) @ self._is_positive
-            )
-        return float(self._outcome @ predictor - np.logaddexp(0, predictor).sum())
+            ratios = self._sums / inverse_link("log", predictor)
+            return -float(ratios.sum() + self._trials @ predictor)
+        # This is log(1 + eᵖ), several times faster than by logaddexp.
+        softplus = np.maximum(predictor, 0) + np.log(1 + np.exp(-np.abs(predictor)))
+        return float(self._sums @ predictor - self._trials @ softplus)
 
 
-def _weighted_fit(design: Floats, target: Floats, precisions: Floats) -> Floats:
+def _solve_weighted(design: Floats, precisions: Floats, weighted_target: Floats) -> Floats:
+    """Weighted least squares on the rows of `design`, a piece at a time so as to stay in cache."""
     roots = np.sqrt(precisions)
-    return least_squares(design * roots, target * roots)
+    gram = np.zeros((len(design), len(design)))
+    for part in row_slices(len(roots), len(design), cells=1 << 16):
+        weighted = design[:, part] * roots[part]
+        gram += weighted @ weighted.T
+    return np.linalg.solve(ridged(gram), design @ weighted_target)

@@ -9,8 +9,8 @@ from sparsetd._utils.arrays import Floats, Mask, dense, reciprocal
 from sparsetd.bases.terms import Term, Variables, term_values
 from sparsetd.data.induction import horizon_returns
 from sparsetd.data.trajectories import Trajectories
-from sparsetd.dictionary.search import Target
-from sparsetd.dictionary.stepwise import least_squares, ridged_gram
+from sparsetd.dictionary.design import Target
+from sparsetd.dictionary.stepwise import least_squares, ridged
 
 _RIDGE = 1e-8
 """On standardized terms, for each row. It keeps LSTD solvable where they are collinear."""
@@ -71,7 +71,7 @@ class Returns:
         """The returns of `horizon` steps. Regressions on `terms` complete the cut-off ones."""
         phi, phi_next, _ = self._design(terms)
         ends = np.flatnonzero(self.rows.is_last)
-        completing = np.linalg.solve(ridged_gram(phi), phi_next[:, ends])
+        completing = np.linalg.solve(ridged(phi @ phi.T), phi_next[:, ends])
         zeros = np.zeros(len(self.rows))
 
         def regress(targets: Floats) -> tuple[Floats, Floats]:

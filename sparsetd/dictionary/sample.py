@@ -45,13 +45,14 @@ class Sample:
 
     @functools.cached_property
     def values(self) -> Floats:
-        return np.asarray(self.rows.states(self.inputs.of_states))
+        return np.asfortranarray(self.rows.states(self.inputs.of_states))
 
     @functools.cached_property
     def next_values(self) -> Floats:
         """A terminated row repeats its state."""
-        following = self.rows.next_states(self.inputs.of_states)
-        return np.where(self.rows.terminated[:, None], self.values, following)
+        following = np.array(self.rows.next_states(self.inputs.of_states), order="F")
+        following[self.rows.terminated] = self.values[self.rows.terminated]
+        return following
 
     @functools.cached_property
     def are_linked(self) -> bool:
@@ -113,10 +114,13 @@ class Sample:
 
     def variables(self, before: Floats, after: Floats) -> tuple[Variables, Variables]:
         """Those of the states and of the next states, with these summaries of history."""
-        return (
-            Variables(np.hstack([self.values, before]), self.inputs),
-            Variables(np.hstack([self.next_values, after]), self.inputs),
-        )
+        return self._variables(self.values, before), self._variables(self.next_values, after)
+
+    def _variables(self, values: Floats, summaries: Floats) -> Variables:
+        variables = Variables(values, self.inputs)
+        for summary in summaries.T:
+            variables.append(summary)
+        return variables
 
 
 def _rounded(column: Input) -> Input:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, dense
-from sparsetd.bases.terms import LinearModel, Link, Score, Variables
+from sparsetd.bases.terms import LinearModel, Link, Score
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.dictionary.glm import Glm
 from sparsetd.dictionary.search import TermSearch
+from sparsetd.dictionary.states import DistinctStates
 from sparsetd.dictionary.tables import FactorTable
 from sparsetd.errors import listing
 
@@ -28,11 +29,11 @@ Tables = Callable[[], Sequence[FactorTable]]
 
 
 def find_scores(
-    tables: Tables, variables: Variables, rows: Trajectories, names: Sequence[str]
+    tables: Tables, states: DistinctStates, rows: Trajectories, names: Sequence[str]
 ) -> Iterator[Score]:
     """The scores that depend on two variables or more. Curves serve as well for one."""
     for title, parts in _outcomes(rows).items():
-        models = [_model(tables, variables, link, outcome) for link, outcome in parts]
+        models = [_model(tables, states, link, outcome) for link, outcome in parts]
         used = {factor.variable for model in models for term in model.terms for factor in term}
         if len(used) > 1:
             sources = listing(dict.fromkeys(names[j] for j in sorted(used)), _NAMED_VARIABLES)
@@ -53,8 +54,8 @@ def _outcomes(rows: Trajectories) -> dict[str, list[tuple[Link, Floats]]]:
     return outcomes
 
 
-def _model(tables: Tables, variables: Variables, link: Link, outcome: Floats) -> LinearModel:
-    glm = Glm(link, outcome, variables)
+def _model(tables: Tables, states: DistinctStates, link: Link, outcome: Floats) -> LinearModel:
+    glm = Glm(link, outcome, states)
     search = TermSearch(
         [], max_terms=min(glm.n_events // _EVENTS_PER_TERM, _MAX_TERMS), max_degree=_MAX_DEGREE
     )

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, reciprocal
+from sparsetd._utils.arrays import Floats, Mask, reciprocal
 
 _RIDGE = 1e-10
 """On columns of length 1. It stands in for a choice among collinear ones."""
@@ -44,21 +44,18 @@ class Regression:
 
     @classmethod
     def of(
-        cls, columns: Floats, target: Floats, residuals: Floats, cluster_starts: Indices
+        cls, gram: Floats, products: Floats, scores: Floats, variance: float, target_norm: float
     ) -> Regression:
-        """`columns` has a row for each, and is overwritten. All three are centred already."""
-        gram = columns @ columns.T
+        """From those of columns and a target of any length. `scores` has a column s_g for each g."""
         scale = reciprocal(np.sqrt(gram.diagonal()))
-        target_scale = 1 / (np.linalg.norm(target) or 1)
-        products = columns @ target
-        columns *= residuals * target_scale
-        scores = np.add.reduceat(columns, cluster_starts, axis=1)
+        target_scale = 1 / (target_norm or 1)
+        scores = scores * target_scale
         both_scales = np.outer(scale, scale)
         return cls(
             gram=gram * both_scales,
             target=products * scale * target_scale,
             meat=scores @ scores.T * both_scales,
-            variance=float(residuals @ residuals * target_scale**2 / np.count_nonzero(residuals)),
+            variance=variance * target_scale**2,
         )
 
     def search(self, chosen: Mask, charges: Floats, max_chosen: int) -> Mask:
@@ -93,9 +90,8 @@ class Regression:
 
 def least_squares(columns: Floats, targets: Floats) -> Floats:
     """The weights of the rows of `columns`, which may be collinear, for a target or several."""
-    return np.linalg.solve(ridged_gram(columns), columns @ targets)
+    return np.linalg.solve(ridged(columns @ columns.T), columns @ targets)
 
 
-def ridged_gram(columns: Floats) -> Floats:
-    gram = columns @ columns.T
+def ridged(gram: Floats) -> Floats:
     return np.asarray(gram + np.diag(_RIDGE * np.where(gram.diagonal() > 0, gram.diagonal(), 1)))

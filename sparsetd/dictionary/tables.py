@@ -1,32 +1,63 @@
 """The candidate factors of a sample, evaluated once, for a search to read many times."""
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Indices, reciprocal
-from sparsetd.bases.terms import Factor, Term, Variables
+from sparsetd._utils.arrays import Floats, Indices, row_slices
+from sparsetd.bases.terms import Factor, Term, term_values
 from sparsetd.dictionary.factors import Charges, plainest
+from sparsetd.dictionary.states import DistinctStates
 
 _HELD_OUT_CHARGE = 2
 """What a term without rivals is charged, which makes its gain that of cross-validation."""
-_THINNED_ROWS = 4000
-"""So many evenly spaced rows are enough for a rough variance."""
+_CACHED_CELLS = 1 << 16
+"""So many numbers stay in the processor's cache from one operation on them to the next."""
+
+
+@dataclass(frozen=True, eq=False)
+class FactorBlock:
+    """Factors that were evaluated together. Tables share such blocks."""
+
+    factors: list[Factor]
+    values: Floats
+    """A standardized row for each factor and a column for each state, in single precision."""
+    thinned_squares: Floats
+    """The squares of the values in the states of the thinned sample."""
+
+    @classmethod
+    def of(cls, factors: Sequence[Factor], states: DistinctStates) -> FactorBlock:
+        """The block of those `factors` that vary."""
+        values = np.empty((len(factors), len(states)), np.float32)
+        kept: list[Factor] = []
+        for part in row_slices(*values.shape, _CACHED_CELLS):
+            columns = term_values([(factor,) for factor in factors[part]], states.variables)
+            varies = columns.min(axis=1) < columns.max(axis=1)
+            if not varies.all():
+                columns = columns[varies]
+            states.standardize(columns, out=values[len(kept) : len(kept) + len(columns)])
+            kept += itertools.compress(factors[part], varies)
+        values = values[: len(kept)]
+        thinned = values.take(states.thinned, axis=1)
+        return cls(kept, values, np.square(thinned, out=thinned))
+
+    def sums_of_squares(self, weights: Floats) -> Floats:
+        single = weights.astype(np.float32)
+        parts = row_slices(*self.values.shape, _CACHED_CELLS)
+        return np.concatenate([np.vecdot(np.square(self.values[part]), single) for part in parts])
 
 
 @dataclass(frozen=True)
 class FactorTable:
     """The factors of one tier and of all before it."""
 
-    variables: Variables
-    cluster_starts: Indices
+    states: DistinctStates
     charges: Charges
-    values: Floats
-    """A standardized row for each factor, in single precision."""
-    squares: Floats
+    blocks: list[FactorBlock]
     earlier: FactorTable | None
     """The table of the tier before."""
     has_products: bool
@@ -39,13 +70,9 @@ class FactorTable:
     def plainest(self) -> list[Term]:
         return [(factor,) for factor in plainest(self.charges)]
 
-    @property
-    def stride(self) -> int:
-        return max(self.values.shape[1] // _THINNED_ROWS, 1)
-
-    @functools.cached_property
-    def thinned_squares(self) -> Floats:
-        return np.ascontiguousarray(self.squares[:, :: self.stride])
+    def joined(self, by_block: Sequence[Floats]) -> Floats:
+        """Arrays with a last axis for each block's factors, as one in the order of `factors`."""
+        return np.concatenate(by_block, axis=-1, dtype=float).take(self._positions, axis=-1)
 
     def is_new(self, term: Term) -> bool:
         """Whether the tier before could not have given the term."""
@@ -60,45 +87,82 @@ class FactorTable:
         partner = 2 * math.log(2 + len(self.plainest)) if len(term) > 1 else 0
         return _HELD_OUT_CHARGE + dearest + partner
 
-
-def factor_tables(
-    tiers: Sequence[Charges],
-    variables: Variables,
-    cluster_starts: Indices,
-    additive: Charges | None = None,
-) -> list[FactorTable]:
-    """A table for each tier that adds anything. They share their memory.
-
-    Before them comes one of the `additive` factors, which makes no products.
-    """
-    all_tiers = [additive or {}, *tiers]
-    n_factors = len({factor for tier in all_tiers for factor in tier})
-    values, squares = np.empty((2, n_factors, variables.n_states), np.float32)
-    charges: Charges = {}
-    tables: list[FactorTable] = []
-    for index, tier in enumerate(all_tiers):
-        for factor in [factor for factor in tier if factor not in charges]:
-            row = factor.values(variables)
-            if row.min() < row.max():
-                values[len(charges)] = standardized(row[None])
-                np.square(values[len(charges)], out=squares[len(charges)])
-                charges[factor] = tier[factor]
-        if tier.keys() & charges.keys():
-            table = FactorTable(
-                variables=variables,
-                cluster_starts=cluster_starts,
-                charges=dict(charges),
-                values=values[: len(charges)],
-                squares=squares[: len(charges)],
-                earlier=tables[-1] if tables else None,
-                has_products=index > 0,
-            )
-            tables.append(table)
-    return tables
+    @functools.cached_property
+    def _positions(self) -> Indices:
+        stored = itertools.chain.from_iterable(block.factors for block in self.blocks)
+        position_of = dict(zip(stored, itertools.count()))
+        return np.array([position_of[factor] for factor in self.charges])
 
 
-def standardized(rows: Floats) -> Floats:
-    """Each of `rows`, which it overwrites, with mean 0 and variance 1 and in single precision."""
-    rows -= rows.mean(axis=1, keepdims=True)
-    scales = reciprocal(np.sqrt(np.vecdot(rows, rows) / rows.shape[1]))
-    return np.multiply(rows, scales[:, None], out=np.empty(rows.shape, np.float32))
+class FactorStore:
+    """Makes tables on the same states, and evaluates no factor twice."""
+
+    def __init__(self, states: DistinctStates) -> None:
+        self.states = states
+        self._block_of: dict[Factor, FactorBlock | None] = {}
+        """None is for a factor that does not vary."""
+
+    def tables(
+        self, tiers: Sequence[Charges], additive: Charges | None = None
+    ) -> list[FactorTable]:
+        """A table for each tier that adds anything.
+
+        Before them comes one of the `additive` factors, which makes no products.
+        """
+        charges: Charges = {}
+        blocks: dict[FactorBlock, None] = {}
+        tables: list[FactorTable] = []
+        for index, tier in enumerate([additive or {}, *tiers]):
+            self._evaluate([factor for factor in tier if factor not in self._block_of])
+            adds_any = False
+            for factor, charge in tier.items():
+                if block := self._block_of[factor]:
+                    charges.setdefault(factor, charge)
+                    blocks[block] = None
+                    adds_any = True
+            if adds_any:
+                table = FactorTable(
+                    states=self.states,
+                    charges=charges.copy(),
+                    blocks=list(blocks),
+                    earlier=tables[-1] if tables else None,
+                    has_products=index > 0,
+                )
+                tables.append(table)
+        return tables
+
+    def _evaluate(self, factors: Sequence[Factor]) -> None:
+        block = FactorBlock.of(factors, self.states)
+        self._block_of |= dict.fromkeys(factors)
+        self._block_of |= dict.fromkeys(block.factors, block)
+
+
+class PairCache:
+    """A number for each pair of a term and a factor, computed when it is first asked for."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Term, int] = {}
+        self._rows: dict[FactorBlock, dict[int, Floats]] = {}
+
+    def get(
+        self,
+        terms: Sequence[Term],
+        table: FactorTable,
+        compute: Callable[[list[int], list[FactorBlock]], Iterable[Floats]],
+    ) -> Floats:
+        """A row for each term and a column for each factor.
+
+        `compute` gives a matrix for each of some blocks, for the terms at some positions.
+        """
+        numbers = [self._numbers.setdefault(term, len(self._numbers)) for term in terms]
+        lacking: dict[tuple[int, ...], list[FactorBlock]] = {}
+        for block in table.blocks:
+            known = self._rows.setdefault(block, {})
+            if positions := tuple(i for i, number in enumerate(numbers) if number not in known):
+                lacking.setdefault(positions, []).append(block)
+        for positions, blocks in lacking.items():
+            for block, rows in zip(blocks, compute(list(positions), blocks), strict=True):
+                self._rows[block].update(zip((numbers[i] for i in positions), rows, strict=True))
+        return table.joined(
+            [np.array([self._rows[block][number] for number in numbers]) for block in table.blocks]
+        )
