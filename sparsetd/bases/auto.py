@@ -88,16 +88,18 @@ class Auto(Expansion):
 
     def features(self, values: Floats, inputs: Inputs) -> Matrix:
         """φ for a matrix of inputs and summaries. For inputs alone, its mean over histories."""
+        if self.terms:
+            values = np.asfortranarray(values)  # Terms are made a column at a time.
         linear = _LINEAR.features(inputs.clipped(values[:, : len(inputs.used)]), inputs)
         if not self.terms:
             return linear
-        if values.shape[1] == len(inputs.used) and self.average:
-            terms = self._average_terms(values, inputs, self.average)
-        else:
-            terms = term_values(self.terms, self.variables(values, inputs))
         if sp.issparse(linear):
-            return sp.hstack([linear, sp.csr_array(terms.T)], "csr")
-        return np.hstack([linear, terms.T])
+            return sp.hstack([linear, sp.csr_array(self._term_values(values, inputs).T)], "csr")
+        n_linear = linear.shape[1]
+        phi = np.empty((n_linear + len(self.terms), len(values)))
+        phi[:n_linear] = linear.T
+        self._term_values(values, inputs, out=phi[n_linear:])
+        return phi.T
 
     def variables(self, values: Floats, inputs: Inputs) -> Variables:
         """The inputs and summaries in `values`, and the scores that follow from them."""
@@ -131,9 +133,12 @@ class Auto(Expansion):
         typical = np.broadcast_to(average.typical, (len(values), len(self.history)))
         return self.variables(np.hstack([values, typical]), inputs)
 
-    def _average_terms(self, values: Floats, inputs: Inputs, average: Average) -> Floats:
+    def _term_values(self, values: Floats, inputs: Inputs, out: Floats | None = None) -> Floats:
+        average = self.average
+        if average is None or values.shape[1] > len(inputs.used):
+            return term_values(self.terms, self.variables(values, inputs), out)
         variables = self._with_typical_history(values, inputs, average)
-        terms = term_values(self.terms, variables)
+        terms = term_values(self.terms, variables, out)
         weights = self._average_weights
         regressors = term_values(average.terms, variables)
         terms[average.of_terms] = weights[:, :1] + weights[:, 1:] @ regressors

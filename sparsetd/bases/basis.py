@@ -69,8 +69,11 @@ class Basis(Record):
         n_columns = len(self.inputs.names)
         if states.shape[1] == n_columns:
             return self.features(self.inputs.of_states(states))
-        values = self.inputs.of_states(states[:, :n_columns])
-        return self.features(np.hstack([values, states[:, n_columns:]]))
+        n_used = len(self.inputs.used)
+        values = np.empty((len(states), n_used + len(self.history)), order="F")
+        values[:, :n_used] = self.inputs.of_states(states[:, :n_columns])
+        values[:, n_used:] = states[:, n_columns:]
+        return self.features(values)
 
     @functools.cached_property
     def _expansion(self) -> Expansion:

@@ -6,23 +6,24 @@ summaries that the next row starts with. Fits and predictions both take them fro
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, dense
+from sparsetd._utils.arrays import Floats, Matrix, dense
 from sparsetd.bases.inputs import Inputs
-from sparsetd.data.batches import converted_each
+from sparsetd.data.batches import batch_metadata, converted_each
 from sparsetd.data.dynamics import same_values
 from sparsetd.data.labels import positions_among
 from sparsetd.data.layout import Record
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
-from sparsetd.data.views import Joined
+from sparsetd.data.views import Joined, Patched, RowView
 
-_CHUNK_ROWS = 1 << 18
+_CHUNK_ROWS = 1 << 15
 
 Statistic = Literal["step", "last", "first", "mean", "size", "since"]
 
@@ -130,10 +131,25 @@ def summarise(
     """The summaries before each row and after it, as two matrices with a column for each."""
     read = signal_reader(rows, inputs, actions)
     before, after = np.empty((2, len(summaries), len(rows)))
+    firsts = np.flatnonzero(rows.is_first)
     for j, summary in enumerate(summaries):
         after[j] = summary.after(read(summary.signal), rows)
-        before[j] = np.where(rows.is_first, summary.prior, np.roll(after[j], 1))
+        before[j, 1:] = after[j, :-1]
+        before[j, firsts] = summary.prior
     return before.T, after.T
+
+
+@dataclass(frozen=True)
+class BatchHistory:
+    """The summaries before and after each row of a batch."""
+
+    before: Floats
+    after: Matrix
+
+    def join(self, batch: Transitions) -> Transitions:
+        return replace(
+            batch, phi=Joined(batch.phi, self.before), phi_next=Joined(batch.phi_next, self.after)
+        )
 
 
 def summarise_batches(
@@ -141,14 +157,36 @@ def summarise_batches(
     summaries: Sequence[Summary],
     inputs: Inputs,
     actions: Sequence[str],
-) -> tuple[list[Floats], list[Floats]]:
-    """What `summarise` gives, for each batch and in the order of its rows."""
+) -> list[BatchHistory]:
+    """What `summarise` gives, for each batch and in the order of its rows.
+
+    The summaries after a row are those before its successor, and are held only if it has none.
+    """
     rows = Trajectories.of(batches)
-    before, after = np.empty((2, len(rows), len(summaries)))
+    successors = [batch_metadata(batches, i).episodes.successors() for i in range(len(batches))]
+    is_end = np.concatenate([each == np.arange(len(each)) for each in successors])
+    ends = np.flatnonzero(is_end)
+    before = np.empty((len(rows), len(summaries)))
+    after_ends = np.empty((len(ends), len(summaries)))
     for chunk in rows.chunks(_CHUNK_ROWS):
-        before[chunk.rows], after[chunk.rows] = summarise(summaries, chunk, inputs, actions)
-    bounds = rows.offsets[1:-1]
-    return np.split(before, bounds), np.split(after, bounds)
+        before[chunk.rows], after = summarise(summaries, chunk, inputs, actions)
+        picks = np.flatnonzero(is_end[chunk.rows])
+        after_ends[np.searchsorted(ends, chunk.rows[picks])] = after[picks]
+
+    histories = []
+    for (start, stop), following in zip(itertools.pairwise(rows.offsets), successors, strict=True):
+        own_ends = slice(*np.searchsorted(ends, [start, stop]))
+        shifted = RowView(before[start:stop], following)
+        patched = Patched(shifted, ends[own_ends] - start, after_ends[own_ends])
+        histories.append(BatchHistory(shifted.states, patched))
+    return histories
+
+
+def join_histories(
+    batches: Sequence[Transitions], histories: Sequence[BatchHistory]
+) -> Sequence[Transitions]:
+    """The batches with their summaries as further columns of their states and next states."""
+    return converted_each(batches, [history.join for history in histories])
 
 
 def with_history(
@@ -157,12 +195,7 @@ def with_history(
     inputs: Inputs,
     actions: Sequence[str],
 ) -> Sequence[Transitions]:
-    """The batches with the summaries as further columns of their states and next states."""
+    """The batches joined with these summaries, if there are any."""
     if not summaries:
         return batches
-    by_batch = zip(*summarise_batches(batches, summaries, inputs, actions), strict=True)
-    return converted_each(batches, [functools.partial(_joined, *pair) for pair in by_batch])
-
-
-def _joined(before: Floats, after: Floats, batch: Transitions) -> Transitions:
-    return replace(batch, phi=Joined(batch.phi, before), phi_next=Joined(batch.phi_next, after))
+    return join_histories(batches, summarise_batches(batches, summaries, inputs, actions))

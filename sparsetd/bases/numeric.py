@@ -109,7 +109,7 @@ class NumericExpansion(Expansion):
             indicators = sp.csr_array((entries.values, coordinates), (n, n_indicators))
             constant = sp.csr_array(np.ones((n, 1)))
             return sp.hstack([constant, sp.csr_array(terms), indicators], "csr")
-        phi = np.empty((n, k))
+        phi = np.empty_like(terms, float, shape=(n, k))
         phi[:, 0] = 1
         phi[:, 1:first_indicator] = terms
         if n_indicators:

@@ -11,30 +11,31 @@ MAX_SEARCHED_HORIZON = 200
 """A search repeats the induction, so beyond this it goes by the equivalent discount alone."""
 
 
-def next_targets(
-    rows: Trajectories,
-    targets: Floats,
-    values: Floats,
-    next_values: Floats,
-    *,
-    gamma: float,
-    trace: float,
+def bootstraps(
+    rows: Trajectories, values: Floats, next_values: Floats, *, gamma: float, trace: float
 ) -> Floats:
-    """G_h = r + γ·V_{h−1}(s′) + γλ·(G_{h−1} − V_{h−1}) at the next row, along the last axis."""
-    unexplained = np.roll(targets - values, -1, axis=-1) * ~rows.is_last
-    return np.asarray(rows.rewards + gamma * (next_values * ~rows.terminated + trace * unexplained))
+    """γ·V(s′) − γλ·V at the next row, along the last axis: the part of a λ-return that V supplies.
+
+    It is linear in V, so that of the features gives that of any weights by one product.
+    """
+    supplied = next_values * (gamma * ~rows.terminated)
+    supplied[..., :-1] -= values[..., 1:] * (gamma * trace * ~rows.is_last[:-1])
+    return np.asarray(supplied)
+
+
+def next_targets(rows: Trajectories, targets: Floats, bootstrap: Floats, decay: float) -> Floats:
+    """G_h = r + `bootstrap` + γλ·G_{h−1} at the next row, for `decay` γλ. It reuses `bootstrap`."""
+    bootstrap += rows.rewards
+    if decay:
+        bootstrap[..., :-1] += targets[..., 1:] * (decay * ~rows.is_last[:-1])
+    return bootstrap
 
 
 def horizon_returns(
-    rows: Trajectories,
-    regress: Callable[[Floats], tuple[Floats, Floats]],
-    *,
-    gamma: float,
-    trace: float,
-    horizon: int,
+    rows: Trajectories, regress: Callable[[Floats], Floats], *, decay: float, horizon: int
 ) -> Floats:
-    """G_H. `regress` fits targets, and gives the values of the states and of the next states."""
+    """G_H. `regress` fits targets, and gives the `bootstraps` of the fitted values."""
     targets = rows.rewards
     for _ in range(1, horizon):
-        targets = next_targets(rows, targets, *regress(targets), gamma=gamma, trace=trace)
+        targets = next_targets(rows, targets, regress(targets), decay)
     return targets

@@ -77,7 +77,7 @@ class Mapped(LazyMatrix):
 class Joined(LazyMatrix):
     """The columns of `left` and then those of `right`."""
 
-    def __init__(self, left: Matrix, right: Floats) -> None:
+    def __init__(self, left: Matrix, right: Matrix) -> None:
         super().__init__(left.shape[0], left.shape[1] + right.shape[1])
         self._left = left
         self._right = right

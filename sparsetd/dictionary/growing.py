@@ -65,7 +65,7 @@ def grow_basis(basis: Basis, batches: Sequence[Transitions], question: Question)
 
     if expansion.history:
         base = candidates.base
-        weights, _, _ = returns.weights([*base, *terms], candidates.traces[0])
+        weights = returns.weights([*base, *terms], candidates.traces[0])
         kept = [candidates.summaries.index(summary) for summary in expansion.history]
         average = average_over_histories(
             expansion,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Mask, dense, reciprocal
+from sparsetd._utils.arrays import Floats, Mask, dense, reciprocal, row_slices
 from sparsetd.bases.terms import Term, Variables, term_values
 from sparsetd.data.induction import horizon_returns
 from sparsetd.data.trajectories import Trajectories
@@ -19,25 +19,32 @@ _MIN_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
+class _Features:
+    """A constant and the standardized `terms`, as the rows of Φᵀ and Φ′ᵀ."""
+
+    terms: list[Term]
+    phi: Floats
+    phi_next: Floats
+    scales: Floats
+
+
+@dataclass
 class Returns:
     rows: Trajectories
     states: Variables
     next_states: Variables
     gamma: float
+    _latest: _Features | None = None
 
-    def weights(self, terms: Sequence[Term], trace: float) -> tuple[Floats, Floats, Floats]:
-        """LSTD(λ) (Boyan, 2002): the terms' weights, and V at each row's state and next state."""
-        phi, phi_next, scales = self._design(terms)
-        eligibility = self.rows.sum_so_far(phi.T, self.gamma * trace).T if trace else phi
-        matrix = eligibility @ phi.T - self.gamma * (eligibility @ phi_next.T)
-        matrix += _RIDGE * len(self.rows) * np.eye(len(phi))
-        weights = np.linalg.lstsq(matrix, eligibility @ self.rows.rewards)[0]
-        return weights[1:] * scales, weights @ phi, weights @ phi_next
+    def weights(self, terms: Sequence[Term], trace: float) -> Floats:
+        """The terms' weights under LSTD(λ) (Boyan, 2002)."""
+        features = self._features(terms)
+        return self._lstd(features, self._eligibility(features, trace))[1:] * features.scales
 
     def target(self, terms: Sequence[Term], trace: float) -> Target:
         """G_t = V(s_t) + Σ (γλ)^i·δ_{t+i}, where λ is `trace` and δ are the TD errors of V."""
-        _, values, next_values = self.weights(terms, trace)
-        td_errors = self.rows.rewards + self.gamma * next_values - values
+        features = self._features(terms)
+        values, td_errors = self._evaluate(features, self._eligibility(features, trace))
         return Target(values + self.rows.sum_to_come(td_errors, self.gamma * trace))
 
     def policy_target(self, terms: Sequence[Term], chances: Floats, trace: float) -> Target:
@@ -45,13 +52,8 @@ class Returns:
 
         They also cut the trace, as in tree backup (Precup, Sutton and Singh, 2000).
         """
-        phi, phi_next, _ = self._design(terms)
-        weighted = phi * chances
-        matrix = weighted @ (phi - self.gamma * phi_next).T
-        matrix += _RIDGE * len(self.rows) * np.eye(len(phi))
-        weights = np.linalg.lstsq(matrix, weighted @ self.rows.rewards)[0]
-        values = weights @ phi
-        td_errors = self.rows.rewards + self.gamma * (weights @ phi_next) - values
+        features = self._features(terms)
+        values, td_errors = self._evaluate(features, features.phi * chances)
         decays = self.gamma * trace * np.roll(chances, -1)
         return Target(values + self.rows.sum_to_come(td_errors, decays), chances)
 
@@ -60,35 +62,61 @@ class Returns:
 
         With c its indicator less its chance in the state, TD errors are c times that advantage.
         """
-        phi, _, _ = self._design(terms)
-        chances = least_squares(phi, dense(is_taken)) @ phi
+        features = self._features(terms)
+        chances = least_squares(features.phi, dense(is_taken)) @ features.phi
         surprises = is_taken - chances.clip(_MIN_CHANCE, 1 - _MIN_CHANCE)
-        _, values, next_values = self.weights(terms, 0)
-        td_errors = self.rows.rewards + self.gamma * next_values - values
+        _, td_errors = self._evaluate(features, features.phi)
         return Target(td_errors / surprises, surprises**2)
 
     def horizon_target(self, terms: Sequence[Term], gamma: float, horizon: int) -> Target:
         """The returns of `horizon` steps. Regressions on `terms` complete the cut-off ones."""
-        phi, phi_next, _ = self._design(terms)
+        features = self._features(terms)
+        phi = features.phi
         ends = np.flatnonzero(self.rows.is_last)
-        completing = np.linalg.solve(ridged(phi @ phi.T), phi_next[:, ends])
-        zeros = np.zeros(len(self.rows))
+        completing = gamma * np.linalg.solve(ridged(phi @ phi.T), features.phi_next[:, ends])
 
-        def regress(targets: Floats) -> tuple[Floats, Floats]:
+        def regress(targets: Floats) -> Floats:
             """With a whole trace, V cancels except after an episode's last row."""
-            next_values = zeros.copy()
-            next_values[ends] = (phi @ targets) @ completing
-            return zeros, next_values
+            bootstrap = np.zeros(len(self.rows))
+            bootstrap[ends] = (phi @ targets) @ completing
+            return bootstrap
 
-        return Target(horizon_returns(self.rows, regress, gamma=gamma, trace=1, horizon=horizon))
+        return Target(horizon_returns(self.rows, regress, decay=gamma, horizon=horizon))
 
-    def _design(self, terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
-        """A constant and the standardized terms as rows of Φᵀ and Φ′ᵀ, and the terms' scales."""
-        phi = term_values(terms, self.states)
-        means = phi.mean(axis=1, keepdims=True)
-        phi -= means
-        scales = reciprocal(np.sqrt(np.vecdot(phi, phi) / len(self.rows)))[:, None]
-        constant = np.ones((1, len(self.rows)))
-        phi_next = np.vstack([constant, (term_values(terms, self.next_states) - means) * scales])
+    def _eligibility(self, features: _Features, trace: float) -> Floats:
+        phi = features.phi
+        return self.rows.sum_so_far(phi.T, self.gamma * trace).T if trace else phi
+
+    def _lstd(self, features: _Features, instruments: Floats) -> Floats:
+        """The weights whose TD errors are orthogonal to the `instruments`."""
+        matrix = instruments @ features.phi.T - self.gamma * (instruments @ features.phi_next.T)
+        matrix += _RIDGE * len(self.rows) * np.eye(len(matrix))
+        return np.linalg.lstsq(matrix, instruments @ self.rows.rewards)[0]
+
+    def _evaluate(self, features: _Features, instruments: Floats) -> tuple[Floats, Floats]:
+        """The value and the TD error of each row under those weights."""
+        weights = self._lstd(features, instruments)
+        values = weights @ features.phi
+        return values, self.rows.rewards + self.gamma * (weights @ features.phi_next) - values
+
+    def _features(self, terms: Sequence[Term]) -> _Features:
+        """They are kept, since the targets take turns on the same terms."""
+        if self._latest and self._latest.terms == terms:
+            return self._latest
+        self._latest = None
+        phi = np.empty((1 + len(terms), len(self.rows)))
+        phi_next = np.empty_like(phi)
+        phi[0] = phi_next[0] = 1
+        scales = np.empty(len(terms))
+        for part in row_slices(len(terms), len(self.rows)):
+            values = term_values(terms[part], self.states, out=phi[1:][part])
+            next_values = term_values(terms[part], self.next_states, out=phi_next[1:][part])
+            means = values.mean(axis=1, keepdims=True)
+            values -= means
+            next_values -= means
+            scales[part] = reciprocal(np.sqrt(np.vecdot(values, values) / len(self.rows)))
+            values *= scales[part, None]
+            next_values *= scales[part, None]
         phi_next[:, self.rows.terminated] = 0
-        return np.vstack([constant, phi * scales]), phi_next, scales[:, 0]
+        self._latest = _Features(list(terms), phi, phi_next, scales)
+        return self._latest

@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, times
-from sparsetd.data.induction import next_targets
+from sparsetd.data.induction import bootstraps, next_targets
 from sparsetd.estimation.fixed_point import Hyperparameters, TdSolution, certified_refit, solve_td
 from sparsetd.estimation.problem import Problem
 from sparsetd.estimation.traces import linked_rows
@@ -125,9 +125,8 @@ class _Lookahead:
         next_values[rows.terminated] = 0
         if len(cut_off):
             next_values[cut_off] = rows[cut_off].next_states(lambda block: block @ weights)
-        self._targets = next_targets(
-            rows, self._targets, values, next_values, gamma=gamma, trace=self._trace
-        )
+        bootstrap = bootstraps(rows, values, next_values, gamma=gamma, trace=self._trace)
+        self._targets = next_targets(rows, self._targets, bootstrap, gamma * self._trace)
         corrections = self._targets - rows.rewards - gamma * next_values
 
         stored = np.empty(len(rows))

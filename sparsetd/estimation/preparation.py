@@ -17,7 +17,7 @@ from sparsetd._utils.threads import one_blas_thread
 from sparsetd.bases.auto import Auto
 from sparsetd.bases.basis import Basis
 from sparsetd.bases.building import build_basis, with_features
-from sparsetd.bases.history import summarise_batches, with_history
+from sparsetd.bases.history import join_histories, summarise_batches
 from sparsetd.bases.kinds import EXPANSIONS
 from sparsetd.bases.options import BasisOptions, Kind
 from sparsetd.bases.sizes import plan_basis
@@ -242,11 +242,15 @@ def _build_features(
     states = uploaded
     if basis and basis.history:
         history = (basis.history, basis.inputs, layout.actions or [])
+        histories = summarise_batches(uploaded, *history)
         if _have_moved(uploaded, imputed):
             # The state is not Markov, so a donor must be alike in its history too.
-            past, _ = summarise_batches(uploaded, *history)
+            past = [each.before for each in histories]
             uploaded, imputed = _impute_next_states(batches, layout, plan, n_open_steps, past)
-        states = with_history(uploaded, *history)
+            if any(summary.signal.source == "change" for summary in basis.history):
+                del histories, past  # They are large, and rest on the former next states.
+                histories = summarise_batches(uploaded, *history)
+        states = join_histories(uploaded, histories)
     return _Features(
         options=plan.options,
         batches=with_features(states, basis, n_rows),

@@ -29,6 +29,10 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.statistics.sufficient import accumulate_statistics
 
 _CHUNK_CELLS = 1 << 22
+_PIECE_CELLS = 1 << 18
+"""A chunk is made in pieces that stay in the processor's cache."""
+_MAX_SAMPLED_SHARE = 0.25
+"""Of a chunk's rows. Making more for one read would waste much if another read followed."""
 _SPARSE_ENTRY_BYTES = 8 + 4
 
 
@@ -75,19 +79,26 @@ def traced_next_states(rows: Trajectories, phi_next: Matrix, gamma: float, trace
     shares = np.where(rows.is_last, ~rows.terminated, 1 - trace)
     if sp.issparse(phi_next):
         return _sparse_sum_to_come(rows, sp.diags_array(shares) @ phi_next, gamma * trace)
-    terms = np.where(shares[:, None] > 0, phi_next, 0) * shares[:, None]
-    return np.ascontiguousarray(rows.sum_to_come(terms, gamma * trace))
+    terms = np.multiply(phi_next, shares[:, None], order="F")
+    terms[shares == 0] = 0  # A terminated row may hold anything.
+    return rows.sum_to_come(terms, gamma * trace)
 
 
 def _traced_batch(
     rows: Trajectories, k: int, gamma: float, trace: float, deferred: bool = False
 ) -> Transitions:
-    def next_states() -> Matrix:
-        return traced_next_states(rows, rows.next_states(), gamma, trace)
+    def next_states(episodes: Trajectories) -> Matrix:
+        return traced_next_states(episodes, episodes.next_states(), gamma, trace)
+
+    def matrix(make: Callable[[Trajectories], Matrix]) -> Matrix:
+        if deferred:
+            return _Deferred(rows, k, make)
+        made = make(rows)
+        return made if sp.issparse(made) else np.ascontiguousarray(made)
 
     return Transitions(
-        phi=_Deferred(len(rows), k, rows.states) if deferred else rows.states(),
-        phi_next=_Deferred(len(rows), k, next_states) if deferred else next_states(),
+        phi=matrix(Trajectories.states),
+        phi_next=matrix(next_states),
         rewards=traced_rewards(rows, gamma, trace),
         terminated=rows.terminated,
         episodes=Episodes(
@@ -134,16 +145,36 @@ def _open_chunk(
 
 
 class _Deferred(LazyMatrix):
-    """A matrix that is made whole when a row of it is first read."""
+    """The matrix that `make` gives for whole episodes, made when its rows are first read.
 
-    def __init__(self, n: int, k: int, make: Callable[[], Matrix]) -> None:
-        super().__init__(n, k)
+    A sample reads a few rows once. So a first such read makes only the episodes that it needs.
+    """
+
+    def __init__(self, rows: Trajectories, k: int, make: Callable[[Trajectories], Matrix]) -> None:
+        super().__init__(len(rows), k)
+        self._rows = rows
         self._make = make
         self._matrix: Floats | None = None
+        self._was_read = False
         self._lock = threading.Lock()
 
     def __getitem__(self, rows: slice | Indices) -> Floats:
         with self._lock:
+            is_first_read = not self._was_read
+            self._was_read = True
+            if is_first_read and not isinstance(rows, slice) and len(rows):
+                episodes = self._rows.episode
+                needed = np.flatnonzero(np.isin(episodes, episodes[rows]))
+                if len(needed) < _MAX_SAMPLED_SHARE * len(self):
+                    return dense(self._make(self._rows[needed]))[np.searchsorted(needed, rows)]
             if self._matrix is None:
-                self._matrix = dense(self._make())
+                self._matrix = self._whole()
         return self._matrix[rows]
+
+    def _whole(self) -> Floats:
+        matrix = np.empty(self.shape)
+        start = 0
+        for piece in self._rows.chunks(_PIECE_CELLS // self.shape[1]):
+            matrix[start : start + len(piece)] = dense(self._make(piece))
+            start += len(piece)
+        return matrix

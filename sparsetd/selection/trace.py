@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, dense
-from sparsetd.data.induction import horizon_returns
+from sparsetd.data.induction import bootstraps, horizon_returns
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.estimation.fixed_point import TdSolution
 from sparsetd.estimation.problem import Problem
@@ -76,8 +76,9 @@ class _Folds:
 
         self._options = problem.options
         self._rows = replace(rows, rewards=rows.rewards / standardizer.reward_norm)
-        self._phi = rows.states(standardized)
-        self._phi_next = np.where(rows.terminated[:, None], 0, rows.next_states(standardized))
+        self._phi = np.asfortranarray(rows.states(standardized))
+        self._phi_next = np.array(rows.next_states(standardized), order="F")
+        self._phi_next[rows.terminated] = 0
         self._one_step = one_step.x[columns]
 
         groups = problem.statistics.grouping.labels(rows.episode, rows.step)
@@ -85,6 +86,9 @@ class _Folds:
         self.n_groups = np.count_nonzero(sizes)
         self._folds = assign_folds(sizes, N_FOLDS, problem.options.seed)[groups]
         self._fold_rows = [np.flatnonzero(self._folds == fold) for fold in range(N_FOLDS)]
+        self._held_out_cells = np.ravel_multi_index(
+            (self._folds, np.arange(len(rows))), (N_FOLDS, len(rows))
+        )
         self._clusters = np.flatnonzero(rows.is_first | np.append(True, np.diff(groups) != 0))
 
     def losses(self, trace: float) -> Floats:
@@ -102,7 +106,7 @@ class _Folds:
     @functools.cached_property
     def _td_features_and_errors(self) -> Floats:
         td_features = self._phi - self._options.gamma * self._phi_next
-        return np.column_stack([td_features, self._rows.rewards - td_features @ self._one_step])
+        return np.vstack([td_features.T, self._rows.rewards - td_features @ self._one_step]).T
 
     @functools.cached_property
     def _returns(self) -> Floats:
@@ -113,11 +117,13 @@ class _Folds:
         return self._rows.sum_to_come(td_errors + gamma * completion, gamma)
 
     def _training_products(self, left: Floats, right: Floats) -> Floats:
-        products = np.array([left[rows].T @ right[rows] for rows in self._fold_rows])
+        products = np.array(
+            [left.T.take(rows, axis=1) @ right.T.take(rows, axis=1).T for rows in self._fold_rows]
+        )
         return np.asarray(products.sum(axis=0) - products)
 
     def _held_out(self, by_fold: Floats) -> Floats:
-        return np.asarray(by_fold[self._folds, np.arange(len(self._folds))])
+        return by_fold.take(self._held_out_cells)
 
 
 class _HorizonFolds(_Folds):
@@ -131,14 +137,16 @@ class _HorizonFolds(_Folds):
         return self._held_out(np.broadcast_to(self._targets(1), self._is_training.shape))
 
     def _targets(self, trace: float) -> Floats:
-        def values(targets: Floats) -> tuple[Floats, Floats]:
-            weights = self._regress(targets)
-            return weights @ self._phi.T, weights @ self._phi_next.T
-
         options = self._options
         assert options.horizon is not None
+        of_features = bootstraps(
+            self._rows, self._phi.T, self._phi_next.T, gamma=options.gamma, trace=trace
+        )
         return horizon_returns(
-            self._rows, values, gamma=options.gamma, trace=trace, horizon=options.horizon
+            self._rows,
+            lambda targets: self._regress(targets) @ of_features,
+            decay=options.gamma * trace,
+            horizon=options.horizon,
         )
 
     def _regress(self, targets: Floats) -> Floats:
