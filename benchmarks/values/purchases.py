@@ -14,54 +14,55 @@ from benchmarks.values.scoring import rmse
 from tests.support.icu import DATA
 
 FILE = DATA / "CDNOW_master.txt"
-_LAST_DAY = "1997-09-30"
-_HORIZON = 9
+LAST_DAY = "1997-09-30"
+HORIZON = 9
+READING = {
+    "episode": "customer_id",
+    "time": "date",
+    "reward": "dollar_value",
+    "period": "month",
+    "until": LAST_DAY,
+    "ending": "truncated",
+}
 
 
 @functools.cache
-def _purchases():
+def purchases():
     """The purchases up to the last day, and what each customer spent after it."""
     log = pd.read_csv(FILE, sep=r"\s+", usecols=["customer_id", "date", "dollar_value"])
     log["date"] = pd.to_datetime(log["date"], format="%Y%m%d")
-    is_later = log["date"] > _LAST_DAY
+    is_later = log["date"] > LAST_DAY
     later = (log["dollar_value"] * is_later).groupby(log["customer_id"]).sum()
     return log[~is_later].reset_index(drop=True), later
 
 
-def _score(values):
-    later = _purchases()[1].to_numpy()
+def score_values(values):
+    later = purchases()[1].to_numpy()
     return rmse(values, later) / later.std(), values.sum() / later.sum()
 
 
+def score_predictions(predictions):
+    values = predictions.astype({"episode": str}).set_index("episode")["value"]
+    return score_values(values.loc[purchases()[1].index.astype(str)].to_numpy())
+
+
 def fit(**options):
-    data = sparsetd.read_table(
-        _purchases()[0],
-        episode="customer_id",
-        time="date",
-        reward="dollar_value",
-        period="month",
-        until=_LAST_DAY,
-        ending="truncated",
-    )
-    return sparsetd.fit(data, horizon=_HORIZON, **options)
+    return sparsetd.fit(sparsetd.read_table(purchases()[0], **READING), horizon=HORIZON, **options)
 
 
 def score(**options):
-    values = (
-        fit(**options).predict().to_pandas().astype({"episode": str}).set_index("episode")["value"]
-    )
-    return _score(values.loc[_purchases()[1].index.astype(str)].to_numpy())
+    return score_predictions(fit(**options).predict().to_pandas())
 
 
 def peer_scores():
     """Those of BG/NBD with Gamma-Gamma, and of LightGBM with its best split in hindsight."""
-    log, _ = _purchases()
+    log, _ = purchases()
     result = run_peer(
         "purchase_models",
         customer=log["customer_id"].to_numpy(),
         date=log["date"].to_numpy("datetime64[D]"),
         dollars=log["dollar_value"].to_numpy(),
-        last_day=np.datetime64(_LAST_DAY),
-        horizon=_HORIZON,
+        last_day=np.datetime64(LAST_DAY),
+        horizon=HORIZON,
     )
-    return _score(result["bg_nbd"]), min(map(_score, result["lightgbm"]))
+    return score_values(result["bg_nbd"]), min(map(score_values, result["lightgbm"]))
