@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Matrix, dense
+from sparsetd._utils.mapped import scratch_matrix
 from sparsetd.bases.inputs import Inputs
 from sparsetd.data.batches import batch_metadata, converted_each
 from sparsetd.data.dynamics import same_values
@@ -166,7 +167,7 @@ def summarise_batches(
     successors = [batch_metadata(batches, i).episodes.successors() for i in range(len(batches))]
     is_end = np.concatenate([each == np.arange(len(each)) for each in successors])
     ends = np.flatnonzero(is_end)
-    before = np.empty((len(rows), len(summaries)))
+    before = scratch_matrix(len(rows), len(summaries))
     after_ends = np.empty((len(ends), len(summaries)))
     for chunk in rows.chunks(_CHUNK_ROWS):
         before[chunk.rows], after = summarise(summaries, chunk, inputs, actions)

@@ -131,10 +131,14 @@ class Trajectories:
 
     def chunks(self, n_rows: int) -> Iterator[Trajectories]:
         """Runs of whole episodes with about `n_rows` rows each."""
+        return (self[span] for span in self.spans(n_rows))
+
+    def spans(self, n_rows: int) -> Iterator[slice]:
+        """Where those `chunks` lie."""
         starts = np.flatnonzero(self.is_first)
         _, first_of_chunk = np.unique(starts // max(n_rows, 1), return_index=True)
         bounds = [*starts[first_of_chunk].tolist(), len(self)]
-        return (self[start:stop] for start, stop in itertools.pairwise(bounds))
+        return itertools.starmap(slice, itertools.pairwise(bounds))
 
     def _gather(
         self, matrix_of: Callable[[Transitions], Matrix], convert: Callable[[Matrix], Matrix]

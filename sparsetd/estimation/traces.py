@@ -9,30 +9,25 @@ LSTD(λ) (Boyan, 2002), and the penalised methods follow under the same certific
 """
 
 import functools
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import EPSILON, Floats, Indices, Matrix, dense
+from sparsetd._utils.arrays import EPSILON, Floats, Indices, Mask, Matrix, dense
 from sparsetd.bases.sizes import MAX_BYTES
-from sparsetd.data.batches import Batches, Source, cluster_of
-from sparsetd.data.episodes import Episodes
+from sparsetd.data.batches import Batches, Source, cluster_of, map_batches
+from sparsetd.data.episodes import Episodes, follows
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
-from sparsetd.data.views import LazyMatrix
 from sparsetd.errors import InputError
+from sparsetd.estimation.deferred import deferred_pair
 from sparsetd.estimation.problem import Problem
 from sparsetd.statistics.sufficient import accumulate_statistics
 
 _CHUNK_CELLS = 1 << 22
-_PIECE_CELLS = 1 << 18
-"""A chunk is made in pieces that stay in the processor's cache."""
-_MAX_SAMPLED_SHARE = 0.25
-"""Of a chunk's rows. Making more for one read would waste much if another read followed."""
 _SPARSE_ENTRY_BYTES = 8 + 4
 
 
@@ -42,18 +37,13 @@ def with_trace(problem: Problem, trace: float) -> Problem:
     if not trace * problem.options.gamma or statistics.n == statistics.n_episodes:
         return problem
     rows = linked_rows(problem)
-    trace_rows = functools.partial(
-        _traced_batch, k=statistics.k, gamma=problem.options.gamma, trace=trace
-    )
+    tracing = _Tracing(problem.options.gamma, trace)
     batches: Sequence[Transitions]
     if statistics.form == "tall" and statistics.n * statistics.k > _CHUNK_CELLS:
-        chunks = rows.chunks(_CHUNK_CELLS // statistics.k)
-        sources: list[Source] = [
-            functools.partial(_open_chunk, trace_rows, each) for each in chunks
-        ]
-        batches = _Chunks(sources, cluster_of(problem.batches))
+        batches = _chunked(problem, rows, tracing)
     else:
-        batches = [trace_rows(rows)]
+        phi_next = tracing.next_states(rows, rows.next_states())
+        batches = [tracing.batch(rows, _by_rows(rows.states()), _by_rows(phi_next))]
     # The scale of the penalty stays that of single rewards, which a constant offset cannot change.
     traced_statistics = replace(
         accumulate_statistics(batches), rewards=statistics.rewards, returns=statistics.returns
@@ -71,45 +61,41 @@ def linked_rows(problem: Problem) -> Trajectories:
     return Trajectories.of(problem.batches)
 
 
-def traced_rewards(rows: Trajectories, gamma: float, trace: float) -> Floats:
-    return rows.sum_to_come(rows.rewards, gamma * trace)
+@dataclass(frozen=True)
+class _Tracing:
+    gamma: float
+    trace: float
+
+    def next_states(self, rows: Trajectories, phi_next: Matrix) -> Matrix:
+        """φ̄′. A dense `phi_next` may be overwritten."""
+        decay = self.gamma * self.trace
+        shares = np.where(rows.is_last, ~rows.terminated, 1 - self.trace)
+        if sp.issparse(phi_next):
+            return _sparse_sum_to_come(rows, sp.diags_array(shares) @ phi_next, decay)
+        terms = np.asfortranarray(phi_next, float)
+        terms[shares == 0] = 0  # A terminated row may hold anything.
+        terms *= shares[:, None]
+        return rows.sum_to_come(terms, decay)
+
+    def batch(self, rows: Trajectories, phi: Matrix, traced_next: Matrix) -> Transitions:
+        return Transitions(
+            phi=phi,
+            phi_next=traced_next,
+            rewards=rows.sum_to_come(rows.rewards, self.gamma * self.trace),
+            terminated=rows.terminated,
+            episodes=Episodes(
+                number=rows.episode,
+                step=rows.step,
+                starts=np.flatnonzero(rows.is_first),
+                ends=np.flatnonzero(rows.is_last),
+                ids=np.empty(0, int),
+                total=int(rows.episode[-1]) + 1,
+            ),
+        )
 
 
-def traced_next_states(rows: Trajectories, phi_next: Matrix, gamma: float, trace: float) -> Matrix:
-    shares = np.where(rows.is_last, ~rows.terminated, 1 - trace)
-    if sp.issparse(phi_next):
-        return _sparse_sum_to_come(rows, sp.diags_array(shares) @ phi_next, gamma * trace)
-    terms = np.multiply(phi_next, shares[:, None], order="F")
-    terms[shares == 0] = 0  # A terminated row may hold anything.
-    return rows.sum_to_come(terms, gamma * trace)
-
-
-def _traced_batch(
-    rows: Trajectories, k: int, gamma: float, trace: float, deferred: bool = False
-) -> Transitions:
-    def next_states(episodes: Trajectories) -> Matrix:
-        return traced_next_states(episodes, episodes.next_states(), gamma, trace)
-
-    def matrix(make: Callable[[Trajectories], Matrix]) -> Matrix:
-        if deferred:
-            return _Deferred(rows, k, make)
-        made = make(rows)
-        return made if sp.issparse(made) else np.ascontiguousarray(made)
-
-    return Transitions(
-        phi=matrix(Trajectories.states),
-        phi_next=matrix(next_states),
-        rewards=traced_rewards(rows, gamma, trace),
-        terminated=rows.terminated,
-        episodes=Episodes(
-            number=rows.episode,
-            step=rows.step,
-            starts=np.flatnonzero(rows.is_first),
-            ends=np.flatnonzero(rows.is_last),
-            ids=np.empty(0, int),
-            total=int(rows.episode[-1]) + 1,
-        ),
-    )
+def _by_rows(matrix: Matrix) -> Matrix:
+    return matrix if sp.issparse(matrix) else np.ascontiguousarray(matrix)
 
 
 def _sparse_sum_to_come(rows: Trajectories, terms: Matrix, decay: float) -> Matrix:
@@ -138,43 +124,36 @@ class _Chunks(Batches):
         return self.sources[index](True)
 
 
+def _chunked(problem: Problem, rows: Trajectories, tracing: _Tracing) -> _Chunks:
+    k = problem.statistics.k
+    leads_on = np.zeros(len(rows), bool)
+    if problem.basis:  # Comparing states costs far less than making their features.
+        leads_on = np.concatenate(map_batches(problem.uploaded, _leads_on))[rows.rows]
+        leads_on[:-1] &= (np.diff(rows.rows) == 1) & ~rows.is_last[:-1]
+        leads_on[-1] = False
+    sources: list[Source] = [
+        functools.partial(_open_chunk, rows[span], leads_on[span], k, tracing)
+        for span in rows.spans(_CHUNK_CELLS // k)
+    ]
+    return _Chunks(sources, cluster_of(problem.batches))
+
+
+def _leads_on(batch: Transitions) -> Mask:
+    """Whether each row's next state is the state of the row after it."""
+    return np.append(follows(batch.phi, batch.phi_next), False)
+
+
 def _open_chunk(
-    trace_rows: Callable[..., Transitions], chunk: Trajectories, whole: bool
+    rows: Trajectories, leads_on: Mask, k: int, tracing: _Tracing, whole: bool
 ) -> Transitions:
-    return trace_rows(chunk, deferred=True)
+    def make(picks: slice | Indices) -> tuple[Floats, Floats]:
+        episodes = rows[picks]
+        phi = dense(episodes.states())
+        phi_next = np.zeros_like(phi)
+        phi_next[:-1] = phi[1:]
+        others = np.flatnonzero(~leads_on[picks] & ~episodes.terminated)
+        if len(others):
+            phi_next[others] = dense(episodes[others].next_states())
+        return phi, tracing.next_states(episodes, phi_next)
 
-
-class _Deferred(LazyMatrix):
-    """The matrix that `make` gives for whole episodes, made when its rows are first read.
-
-    A sample reads a few rows once. So a first such read makes only the episodes that it needs.
-    """
-
-    def __init__(self, rows: Trajectories, k: int, make: Callable[[Trajectories], Matrix]) -> None:
-        super().__init__(len(rows), k)
-        self._rows = rows
-        self._make = make
-        self._matrix: Floats | None = None
-        self._was_read = False
-        self._lock = threading.Lock()
-
-    def __getitem__(self, rows: slice | Indices) -> Floats:
-        with self._lock:
-            is_first_read = not self._was_read
-            self._was_read = True
-            if is_first_read and not isinstance(rows, slice) and len(rows):
-                episodes = self._rows.episode
-                needed = np.flatnonzero(np.isin(episodes, episodes[rows]))
-                if len(needed) < _MAX_SAMPLED_SHARE * len(self):
-                    return dense(self._make(self._rows[needed]))[np.searchsorted(needed, rows)]
-            if self._matrix is None:
-                self._matrix = self._whole()
-        return self._matrix[rows]
-
-    def _whole(self) -> Floats:
-        matrix = np.empty(self.shape)
-        start = 0
-        for piece in self._rows.chunks(_PIECE_CELLS // self.shape[1]):
-            matrix[start : start + len(piece)] = dense(self._make(piece))
-            start += len(piece)
-        return matrix
+    return tracing.batch(rows, *deferred_pair(rows, k, make))

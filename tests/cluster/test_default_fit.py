@@ -20,7 +20,7 @@ PASSES = {
     "_batch_sums": "returns",
     "_Measurements.__init__": "ranges",
     "_read_blocks": "samples",
-    "traced_next_states": "trace",
+    "_Tracing.next_states": "trace",
 }
 
 
