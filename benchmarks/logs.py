@@ -121,8 +121,11 @@ def long_log(folder, n_rows):
 
 
 def run(n_rows=10_000_000):
-    with tempfile.TemporaryDirectory() as folder:
-        purchase_race(folder)
+    if purchases.FILE.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            purchase_race(folder)
+    else:
+        print(f"Skipped: {purchases.FILE.name} is not in the outside data.")
     print()
     with tempfile.TemporaryDirectory() as folder:
         long_log(folder, n_rows)

@@ -24,7 +24,10 @@ def bootstraps(
 
 
 def next_targets(rows: Trajectories, targets: Floats, bootstrap: Floats, decay: float) -> Floats:
-    """G_h = r + `bootstrap` + γλ·G_{h−1} at the next row, for `decay` γλ. It reuses `bootstrap`."""
+    """G_h = r + `bootstrap` + γλ·G_{h−1} at the next row, for `decay` γλ.
+
+    It overwrites `bootstrap`.
+    """
     bootstrap += rows.rewards
     if decay:
         bootstrap[..., :-1] += targets[..., 1:] * (decay * ~rows.is_last[:-1])

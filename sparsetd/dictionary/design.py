@@ -4,7 +4,8 @@ A column has an entry for each distinct state: the term less its weighted mean, 
 the state's total weight. Plain inner products of columns are then the weighted ones of the rows.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,21 +40,26 @@ class Design:
     """All that depends on the rows' weights but not on the target, and so outlasts a round."""
 
     def __init__(self, states: DistinctStates, weights: Floats | None) -> None:
-        self.states = states
         self.given_weights = weights
         self.weights = np.ones(states.n_rows) if weights is None else weights / weights.mean()
-        self.totals = states.totals(self.weights)
-        self.roots = np.sqrt(self.totals)
-        self.inverse_roots = reciprocal(self.roots)
+        self._all_totals = states.totals(self.weights)
+        self._kept = np.flatnonzero(self._all_totals)
+        self.states = states.only(self._kept)
+        """Those that have any weight."""
+        self._totals = self._all_totals[self._kept]
+        self.roots = np.sqrt(self._totals)
+        self.inverse_roots = 1 / self.roots
         self._model: Columns | None = None
         self._products = PairCache()
         self._squares: dict[FactorBlock, Floats] = {}
 
     def columns(self, terms: list[Term], out: Floats | None = None) -> Columns:
-        values = np.empty((len(terms), len(self.states))) if out is None else out[: len(terms)]
+        """The columns of `terms`, in the flat array `out` if there is one."""
+        shape = (len(terms), len(self.states))
+        values = np.empty(shape) if out is None else out[: math.prod(shape)].reshape(shape)
         for part in row_slices(*values.shape):
             block = term_values(terms[part], self.states.variables, out=values[part])
-            block -= np.vecdot(block, self.totals)[:, None] / self.states.n_rows
+            block -= np.vecdot(block, self._totals)[:, None] / self.states.n_rows
             block *= self.roots
         return Columns(terms, values, values @ values.T)
 
@@ -69,9 +75,9 @@ class Design:
         scales = reciprocal(np.sqrt(np.append(self.states.n_rows, model.gram.diagonal())))
 
         def compute(positions: list[int], blocks: list[FactorBlock]) -> Iterator[Floats]:
-            weighted = np.empty((len(positions), len(self.states)), np.float32)
+            weighted = np.zeros((len(positions), len(self._all_totals)), np.float32)
             for row, i in zip(weighted, positions, strict=True):
-                np.multiply(columns[i] * scales[i], self.roots, out=row, casting="same_kind")
+                row[self._kept] = (columns[i] * scales[i] * self.roots).astype(np.float32)
             return (weighted @ block.values.T for block in blocks)
 
         return self._products.get([(), *model.terms], table, compute)
@@ -82,7 +88,7 @@ class Design:
             return np.full(len(table.factors), float(self.states.n_rows))
         for block in table.blocks:
             if block not in self._squares:
-                self._squares[block] = block.sums_of_squares(self.totals)
+                self._squares[block] = block.sums_of_squares(self._all_totals)
         return table.joined([self._squares[block] for block in table.blocks])
 
 

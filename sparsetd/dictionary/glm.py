@@ -5,6 +5,7 @@ relative, so that a few huge amounts do not decide the fit.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +24,15 @@ _MIN_VARIANCE = 1e-6
 certain."""
 
 
+@dataclass(frozen=True)
+class _Point:
+    """A linear predictor for each state, and what follows from it."""
+
+    predictor: Floats
+    expected: Floats
+    log_likelihood: float
+
+
 class Glm:
     """A model of `outcome` on any terms. With the link "log", only its positive values count.
 
@@ -39,8 +49,7 @@ class Glm:
         mean = outcome.sum() / self._trials.sum()
         self._min_variance = _MIN_VARIANCE * mean
         odds = mean / (1 - mean) if link == "logit" else mean
-        self._predictor = np.full(len(states), np.log(odds))
-        self._expected = inverse_link(link, self._predictor)
+        self._fitted = self._point(np.full(len(states), np.log(odds)))
 
     @property
     def n_events(self) -> int:
@@ -58,25 +67,22 @@ class Glm:
         values = term_values(terms, states.variables, out=design[1:])
         means = values @ states.counts / states.n_rows
         values -= means[:, None]
-        precisions = self._trials * self._variances()
-        weights = _solve_weighted(design, precisions, precisions * self._predictor)
-        predictor = weights @ design
-        likelihood = self._log_likelihood(predictor)
+        precisions = self._trials * self._variances(self._fitted)
+        weights = _solve_weighted(design, precisions, precisions * self._fitted.predictor)
+        point = self._point(weights @ design)
         for _ in range(_NEWTON_STEPS):
-            self._move_to(predictor)
-            step = self._scoring_step(design) - weights
+            step = self._scoring_step(design, point) - weights
             for _ in range(_HALVINGS):
-                tried = (weights + step) @ design
-                gain = self._log_likelihood(tried) - likelihood
+                tried = self._point((weights + step) @ design)
+                gain = tried.log_likelihood - point.log_likelihood
                 if gain >= 0:
                     weights += step
-                    likelihood += gain
-                    predictor = tried
+                    point = tried
                     break
                 step /= 2
             if gain < _TOLERANCE:
                 break
-        self._move_to(predictor)
+        self._fitted = point
         return LinearModel(
             link=self._link,
             terms=list(terms),
@@ -88,38 +94,35 @@ class Glm:
         """The least squares that stand for the likelihood near the fit on `terms`."""
         self.fit(terms)
         of_row = self._states.of_row
-        predictor = self._predictor[of_row]
-        expected = self._expected[of_row]
+        predictor = self._fitted.predictor[of_row]
+        expected = self._fitted.expected[of_row]
         if self._link == "log":
             return Target(predictor + self._outcome / expected - 1, self._is_positive)
-        variances = self._variances()[of_row]
+        variances = self._variances(self._fitted)[of_row]
         return Target(predictor + (self._outcome - expected) / variances, variances)
 
-    def _move_to(self, predictor: Floats) -> None:
-        self._predictor = predictor
-        self._expected = inverse_link(self._link, predictor)
+    def _point(self, predictor: Floats) -> _Point:
+        expected = inverse_link(self._link, predictor)
+        if self._link == "log":
+            log_likelihood = -(self._sums / expected).sum() - self._trials @ predictor
+        else:
+            softplus = np.maximum(predictor - np.log(expected), 0)  # log(1 + eᵖ) for predictor p.
+            log_likelihood = self._sums @ predictor - self._trials @ softplus
+        return _Point(predictor, expected, float(log_likelihood))
 
-    def _variances(self) -> Floats:
+    def _variances(self, point: _Point) -> Floats:
         """The weight of one trial in each state."""
         if self._link == "log":
             return np.ones(len(self._states))
-        return np.asarray(np.maximum(self._expected * (1 - self._expected), self._min_variance))
+        return np.asarray(np.maximum(point.expected * (1 - point.expected), self._min_variance))
 
-    def _scoring_step(self, design: Floats) -> Floats:
-        """The weights after one step of Fisher scoring."""
-        scores = self._sums - self._trials * self._expected
+    def _scoring_step(self, design: Floats, point: _Point) -> Floats:
+        """The weights after one step of Fisher scoring from `point`."""
+        scores = self._sums - self._trials * point.expected
         if self._link == "log":
-            scores /= self._expected
-        precisions = self._trials * self._variances()
-        return _solve_weighted(design, precisions, precisions * self._predictor + scores)
-
-    def _log_likelihood(self, predictor: Floats) -> float:
-        if self._link == "log":
-            ratios = self._sums / inverse_link("log", predictor)
-            return -float(ratios.sum() + self._trials @ predictor)
-        # This is log(1 + eᵖ), several times faster than by logaddexp.
-        softplus = np.maximum(predictor, 0) + np.log(1 + np.exp(-np.abs(predictor)))
-        return float(self._sums @ predictor - self._trials @ softplus)
+            scores /= point.expected
+        precisions = self._trials * self._variances(point)
+        return _solve_weighted(design, precisions, precisions * point.predictor + scores)
 
 
 def _solve_weighted(design: Floats, precisions: Floats, weighted_target: Floats) -> Floats:

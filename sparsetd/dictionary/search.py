@@ -1,7 +1,7 @@
 """A greedy search among factors and their products, in the manner of MARS (Friedman, 1991).
 
-There are too many products to form, so each round shortlists those that correlate most with the
-residuals, and `stepwise` decides among them.
+There are too many products to form, so each round makes a `shortlist`, and `stepwise` decides among
+its terms.
 """
 
 import itertools
@@ -47,7 +47,7 @@ class TermSearch:
         if not tables:
             return
         states = tables[0].states
-        workspace = np.empty((MAX_SHORTLISTED, len(states)))
+        workspace = np.empty(MAX_SHORTLISTED * len(states))
         design: Design | None = None
         latest: dict[int, Shortlister] = {}
         for table in tables:
@@ -59,7 +59,7 @@ class TermSearch:
                     target = targets[kind](present)
                     if design is None or design.given_weights is not target.weights:
                         design = Design(states, target.weights)
-                    latest[kind] = Shortlister(Fit(design, present, target.values))
+                    latest[kind] = Shortlister(Fit(design, present, target.values), states)
                 terms = self._round(table, latest[kind], workspace)
                 n_idle = n_idle + 1 if terms == self.terms else 0
                 self.terms = terms

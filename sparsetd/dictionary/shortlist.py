@@ -11,6 +11,7 @@ import numpy as np
 from sparsetd._utils.arrays import Floats, dense, reciprocal, row_slices
 from sparsetd.bases.terms import Factor, Term, term_values
 from sparsetd.dictionary.design import Fit
+from sparsetd.dictionary.states import DistinctStates
 from sparsetd.dictionary.tables import FactorBlock, FactorTable, PairCache
 
 _SHORTLIST = 24
@@ -30,16 +31,18 @@ _SINGLE_ROUNDING = 1e-4
 class Shortlister:
     """Ranks terms against one fit. What it has computed for a table serves the next ones too."""
 
-    def __init__(self, fit: Fit) -> None:
-        states = fit.design.states
+    def __init__(self, fit: Fit, states: DistinctStates) -> None:
+        """`states` are those of the tables, whatever weights the fit gives them."""
+        self._states = states
         self.fit = fit
         variance = fit.variance or 1
-        self._errors = (states.totals(fit.weighted_residuals) / np.sqrt(variance)).astype("f4")
+        errors = states.totals(fit.weighted_residuals) / np.sqrt(variance)
+        self._errors = errors.astype(np.float32)
         thinned = slice(None, None, states.stride)
         weights = fit.design.weights[thinned]
         # Each row's variance is taken halfway between its own and that of all.
         row_variances = (1 + weights * fit.residuals[thinned] ** 2 / variance) / 2
-        self._variances = states.thinned_totals(weights * row_variances).astype("f4")
+        self._variances = states.thinned_totals(weights * row_variances).astype(np.float32)
         self._statistics = PairCache()
 
     def shortlist(self, table: FactorTable, parents: Sequence[Term]) -> dict[Term, float]:
@@ -60,7 +63,7 @@ class Shortlister:
 
         For the empty parent, which comes first if at all, it is the squared score alone.
         """
-        states = self.fit.design.states
+        states = self._states
         n_empty = int(not parents[0])
         weighted = np.empty((len(parents), len(states)), np.float32)
         weighted[:n_empty] = 1

@@ -43,6 +43,14 @@ class DistinctStates:
         numbers = np.cumsum(is_first) - 1
         return cls(rows.take(np.flatnonzero(is_first)), numbers[first_rows], cluster_starts)
 
+    def only(self, kept: Indices) -> DistinctStates:
+        """The `kept` states. The rows of the others, which must have no weight, go to the first."""
+        if len(kept) == len(self):
+            return self
+        numbers = np.zeros(len(self), int)
+        numbers[kept] = np.arange(len(kept))
+        return DistinctStates(self.variables.take(kept), numbers[self.of_row], self.cluster_starts)
+
     def __len__(self) -> int:
         return self.variables.n_states
 
@@ -75,7 +83,11 @@ class DistinctStates:
     def cluster_sums(self, matrices: Sequence[Floats], by_row: Floats) -> Floats:
         """For each row of the `matrices`, its sum in each cluster with the weights `by_row`."""
         bounds = np.append(self.cluster_starts, self.n_rows)
-        weights = sp.csr_array((by_row, self.of_row, bounds), (len(bounds) - 1, len(self)))
+        shape = (len(self.cluster_starts), len(self))
+        weights = sp.csr_array((by_row, self.of_row, bounds), shape)
+        if not by_row.all():
+            weights = weights.copy()
+            weights.eliminate_zeros()
         parts = (matrix[part] for matrix in matrices for part in row_slices(*matrix.shape))
         return np.concatenate([(weights @ part.T).T for part in parts])
 

@@ -46,15 +46,14 @@ class Regression:
     def of(
         cls, gram: Floats, products: Floats, scores: Floats, variance: float, target_norm: float
     ) -> Regression:
-        """From those of columns and a target of any length. `scores` has a column s_g for each g."""
+        """From those of columns and a target of any length. The s_g are the columns of `scores`."""
         scale = reciprocal(np.sqrt(gram.diagonal()))
         target_scale = 1 / (target_norm or 1)
-        scores = scores * target_scale
         both_scales = np.outer(scale, scale)
         return cls(
             gram=gram * both_scales,
             target=products * scale * target_scale,
-            meat=scores @ scores.T * both_scales,
+            meat=scores @ scores.T * both_scales * target_scale**2,
             variance=variance * target_scale**2,
         )
 
