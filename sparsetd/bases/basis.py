@@ -70,7 +70,7 @@ class Basis(Record):
         if states.shape[1] == n_columns:
             return self.features(self.inputs.of_states(states))
         n_used = len(self.inputs.used)
-        values = np.empty((len(states), n_used + len(self.history)), order="F")
+        values = np.empty((len(states), n_used + states.shape[1] - n_columns), order="F")
         values[:, :n_used] = self.inputs.of_states(states[:, :n_columns])
         values[:, n_used:] = states[:, n_columns:]
         return self.features(values)
