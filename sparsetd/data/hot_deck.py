@@ -13,10 +13,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd._utils.arrays import Array, Floats, Indices, Mask, row_slices
 from sparsetd._utils.hashing import row_hashes
 from sparsetd._utils.threads import thread_count
 from sparsetd.data.dynamics import Dynamics, same_values
+from sparsetd.data.views import RowView
 
 _MIN_DONORS = 20
 """An action gets a regression of its own, and a label a stratum, if it has this many donors."""
@@ -38,7 +39,8 @@ _REDRAWS = 30
 class Rows:
     """Steps that did not end their episode. A label is a whole number, and a blank is NaN."""
 
-    states: Floats
+    states: RowView
+    """A view, so that picking and ordering rows copies no state."""
     actions: Indices
     rewards: Floats
     episodes: Indices
@@ -66,7 +68,11 @@ class Rows:
         return order[np.lexsort((places, self.rewards[order], self.cells[order]))]
 
     def __getitem__(self, picks: Indices) -> Rows:
-        return Rows(*(getattr(self, field.name)[picks] for field in fields(self)))
+        others = (getattr(self, field.name)[picks] for field in fields(self)[1:])
+        return Rows(RowView(self.states.states, self.states.rows[picks]), *others)
+
+    def column(self, j: int) -> Floats:
+        return self.states.states[self.states.rows, j]
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ class _Deck:
     """The donors in the order of their cells, and within a cell by reward and next state."""
 
     rows: Rows
-    next_states: Floats
+    next_states: RowView
     starts: Indices
     """The first donor of each cell."""
     sizes: Indices
@@ -82,7 +88,7 @@ class _Deck:
     """For each cell, the episode that all its donors belong to; −1 if there are several."""
 
     @classmethod
-    def of(cls, rows: Rows, next_states: Floats) -> _Deck:
+    def of(cls, rows: Rows, next_states: RowView) -> _Deck:
         starts = np.flatnonzero(np.append(True, rows.cells[1:] != rows.cells[:-1]))
         lowest = np.minimum.reduceat(rows.episodes, starts)
         highest = np.maximum.reduceat(rows.episodes, starts)
@@ -122,10 +128,14 @@ def draw_next_states(
     order: Indices = np.argsort(donors.cells)
     if not np.diff(donors.cells[order]).all():
         order = donors.order(row_hashes(next_states))
-    deck = _Deck.of(donors[order], next_states[order])
+    deck = _Deck.of(donors[order], RowView(np.ascontiguousarray(next_states), order))
     own_order = recipients.interleaved_order()
     recipients = recipients[own_order]
-    changing = np.asarray(~same_values(donors.states, next_states).all(axis=0))
+    changing = np.zeros(next_states.shape[1], bool)
+    for rows in row_slices(*next_states.shape):
+        changing |= ~same_values(donors.states[rows], next_states[rows]).all(axis=0)
+        if changing.all():
+            break
 
     cells = deck.exact_cells(recipients)
     drawn = np.empty(len(recipients), int)
@@ -139,8 +149,9 @@ def draw_next_states(
         near = _near_cells(group, deck, candidates, dynamics, random)
         drawn[picks] = deck.draw(group, near, random)
         lent = deck.next_states[drawn[picks]]
-        corrected = dynamics.corrected(group.states, deck.rows.states[drawn[picks]], lent, random)
-        imputed[picks] = np.where(verbatim, lent, np.where(changing, corrected, group.states))
+        states = group.states[:]
+        corrected = dynamics.corrected(states, deck.rows.states[drawn[picks]], lent, random)
+        imputed[picks] = np.where(verbatim, lent, np.where(changing, corrected, states))
     back = np.argsort(own_order)
     return imputed[back], order[drawn[back]]
 
@@ -180,7 +191,7 @@ def _near_cells(
 
     candidates = deck.rows[deck.starts[cells]]
     labels = [
-        np.concatenate([recipients.states[:, j], candidates.states[:, j]])
+        np.concatenate([recipients.column(j), candidates.column(j)])
         for j in dynamics.columns_with_levels(_MAX_LEVELS)
     ]
     actions = np.concatenate([recipients.actions, candidates.actions])

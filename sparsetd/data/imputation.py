@@ -12,7 +12,7 @@ from sparsetd.data.batches import map_batches, replace_batches
 from sparsetd.data.hot_deck import Rows, draw_next_states
 from sparsetd.data.layout import Layout
 from sparsetd.data.transitions import Transitions
-from sparsetd.data.views import Patched
+from sparsetd.data.views import Patched, RowView
 from sparsetd.data.visits import departures, unseen_successors
 
 _MIN_POOL = 100_000
@@ -202,7 +202,7 @@ def _comparable(own: _Gathered, donors: _Gathered, ending_digests: Array) -> lis
         np.add.at(digests, side.episodes, scrambled(contents))
         sides.append(
             Rows(
-                states=side.states,
+                states=RowView(np.ascontiguousarray(side.states), np.arange(len(steps))),
                 actions=actions,
                 rewards=side.rewards,
                 episodes=side.episodes,
