@@ -29,7 +29,7 @@ _NEGLIGIBLE_COUNT = 1e-9
 def observed_counts(mdp: EmpiricalMdp, partition: Partition) -> Floats:
     """The rows by cell and action whose outcome was observed, not imputed or guessed."""
     row_counts = np.where(mdp.is_observed, 1, _NEGLIGIBLE_COUNT)
-    counts = partition.totals(mdp, mdp.sum_by_pair(row_counts))
+    counts = partition.totals(mdp, row_counts)
     counts[counts < np.minimum(1, counts.max(axis=1, keepdims=True))] = 0
     return counts
 

@@ -20,7 +20,7 @@ class BehaviourPolicy:
     ) -> None:
         self._representation = representation
         self._cell_of_state = partition.cell_of_state
-        counts = partition.totals(mdp, mdp.counts)
+        counts = partition.totals(mdp, mdp.weights)
         self._probabilities: Floats = counts * reciprocal(counts.sum(axis=1))[:, None]
 
     def covers(self, states: Indices, actions: Indices) -> Mask:
@@ -29,7 +29,9 @@ class BehaviourPolicy:
 
     def values(self, q: Floats) -> Floats:
         """Σ_a μ̂(a | s)·q[s, a] of each state."""
-        return np.asarray(np.vecdot(self._probabilities[self._cell_of_state], q))
+        return np.asarray(
+            np.einsum("as,sa->s", self._probabilities.T.take(self._cell_of_state, 1), q)
+        )
 
     def complete(self, policy: Policy) -> Policy:
         """`policy`, falling back on the behaviour policy wherever it leaves the data."""

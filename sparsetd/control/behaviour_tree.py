@@ -10,13 +10,14 @@ import functools
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtri, xlogy
 
-from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, reciprocal
+from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, reciprocal, tiles, times
+from sparsetd.control.indexing import unique_inverse
 from sparsetd.predict.partition import BehaviourTree
 
 _SIGNIFICANCE = 1e-3
@@ -63,6 +64,16 @@ class _SplitVariables:
     directions: Floats
     fitted_parameters: Floats
     """How many parameters of each were fitted to the actions. The G-test is charged for them."""
+    columns: Indices
+    """The first directions are the axes of these columns."""
+
+    def scores(self, features: Matrix) -> Floats:
+        """`features` times each direction."""
+        oblique = self.directions[len(self.columns) :]
+        scores = np.empty((len(self.directions), features.shape[0]))
+        scores[: len(self.columns)] = dense(features[:, self.columns]).T
+        scores[len(self.columns) :] = times(features, oblique.T).T
+        return scores.T
 
 
 @dataclass(frozen=True)
@@ -82,14 +93,14 @@ class _Branch:
 
 def grow_tree(
     features: Matrix, choices: Choices, solve_gram: GramSolver | None = None
-) -> BehaviourTree:
-    """A tree on the standardized `features` of the states. It keeps the directions that it uses.
+) -> tuple[BehaviourTree, Indices]:
+    """A tree on the standardized `features` of the states, and the leaf of each state.
 
     By default the Gram matrix is formed from `features`, which must then be dense and centred.
     """
     solve = solve_gram or functools.partial(_solve_dense_gram, features, choices)
     variables = _split_variables(features, choices, solve)
-    scores = dense(features @ variables.directions.T)
+    scores_of = functools.cache(lambda variable: times(features, variables.directions[variable]))
     splits: list[_Split] = []
     children: list[list[int]] = []
     n_leaves = 0
@@ -98,7 +109,7 @@ def grow_tree(
         branch = queue.popleft()
         split = None
         if len(splits) < _MAX_LEAVES - 1 and len(variables.directions):
-            split = _best_split(choices, branch.pairs, scores, variables.fitted_parameters)
+            split = _best_split(choices, branch.pairs, features, variables)
         if split is None:
             n_leaves += 1
             node = -n_leaves
@@ -106,19 +117,22 @@ def grow_tree(
             node = len(splits)
             splits.append(split)
             children.append([0, 0])
-            above = scores[choices.states[branch.pairs], split.variable] > split.threshold
+            above = scores_of(split.variable)[choices.states[branch.pairs]] > split.threshold
             queue.append(_Branch(branch.pairs[~above], parent=node, side=0))
             queue.append(_Branch(branch.pairs[above], parent=node, side=1))
         if branch.parent is not None:
             children[branch.parent][branch.side] = node
     split_variables = np.array([split.variable for split in splits], int)
     used, tests = np.unique(split_variables, return_inverse=True)
-    return BehaviourTree(
-        directions=variables.directions[used],
+    tree_on_scores = BehaviourTree(
+        directions=np.eye(len(used)),
         direction_of_node=tests,
         thresholds=np.array([split.threshold for split in splits]),
         children=np.array(children, int),
     )
+    scores = np.reshape([scores_of(each) for each in used.tolist()], (len(used), features.shape[0]))
+    leaves = tree_on_scores.find(scores.T)
+    return replace(tree_on_scores, directions=variables.directions[used]), leaves
 
 
 def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver) -> _SplitVariables:
@@ -131,7 +145,8 @@ def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver)
     action_counts = np.bincount(choices.actions, choices.counts, choices.n_actions)
     n_rows = action_counts.sum()
     entries = choices.counts, (choices.actions, choices.states)
-    sums = dense(sp.csr_array(entries, (choices.n_actions, n_states)) @ features)
+    counts = sp.csc_array(entries, (choices.n_actions, n_states))
+    sums = dense(sum(counts[:, rows] @ block for rows, block in tiles(features)))
     centred_sums = sums - np.outer(action_counts / n_rows, sums.sum(axis=0))
     between_squares = reciprocal(dense(action_counts)) @ centred_sums**2
     columns = np.argsort(-between_squares, kind="stable")[:_MAX_COLUMNS]
@@ -140,12 +155,13 @@ def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver)
 
     has_few_rows = n_rows < _MIN_REGRESSION_ROWS_PER_FEATURE * k
     if k < _MIN_REGRESSION_FEATURES or has_few_rows or choices.n_actions == 1:
-        return _SplitVariables(axes, np.zeros(len(axes)))
+        return _SplitVariables(axes, np.zeros(len(axes)), columns)
     n_regressions = min(choices.n_actions - 1, _MAX_REGRESSIONS)
     commonest = np.argsort(-action_counts, kind="stable")[:n_regressions]
     return _SplitVariables(
         directions=np.vstack([axes, solve_gram(centred_sums[commonest], _REGRESSION_RIDGE)]),
         fitted_parameters=np.repeat([0.0, k], [len(axes), n_regressions]),
+        columns=columns,
     )
 
 
@@ -156,7 +172,7 @@ def _solve_dense_gram(features: Floats, choices: Choices, sums: Floats, ridge: f
 
 
 def _best_split(
-    choices: Choices, node_pairs: Indices, state_scores: Floats, fitted_parameters: Floats
+    choices: Choices, node_pairs: Indices, features: Matrix, variables: _SplitVariables
 ) -> _Split | None:
     """The split whose G statistic most exceeds its critical value; None if none does."""
     min_leaf_rows = int(np.clip(_LEAF_ROWS_PER_ACTION * choices.n_actions, *_MIN_LEAF_ROWS_RANGE))
@@ -165,14 +181,14 @@ def _best_split(
     n_rows = counts.sum()
     if n_rows < 2 * min_leaf_rows:
         return None
-    present, actions = np.unique(choices.actions[subsample], return_inverse=True)
+    present, actions = unique_inverse(choices.actions[subsample])
     if len(present) == 1:
         return None
 
-    scores = state_scores[choices.states[subsample]]
+    scores = variables.scores(features[choices.states[subsample]])
     bins = _bin_scores(scores, counts)
     counts_below = np.cumsum(_histograms(bins, actions, counts, len(present)), axis=1)
-    degrees_of_freedom = len(present) - 1 + fitted_parameters
+    degrees_of_freedom = len(present) - 1 + variables.fitted_parameters
     critical_values = chdtri(degrees_of_freedom, _SIGNIFICANCE / (scores.shape[1] * _N_BINS))
     margins = _g_statistics(counts_below) - critical_values[:, None]
     rows_below = counts_below.sum(axis=2)
@@ -202,8 +218,8 @@ def _histograms(bins: Indices, actions: Indices, counts: Floats, n_actions: int)
     n_variables = bins.shape[1]
     shape = n_variables, _N_BINS, n_actions
     positions = (bins + _N_BINS * np.arange(n_variables)) * n_actions + actions[:, None]
-    weights = np.repeat(counts, n_variables)
-    return np.bincount(positions.ravel(), weights, math.prod(shape)).reshape(shape)
+    weights = np.tile(counts, n_variables)
+    return np.bincount(positions.T.ravel(), weights, math.prod(shape)).reshape(shape)
 
 
 def _g_statistics(counts_below: Array) -> Array:

@@ -88,7 +88,7 @@ class TallBlockSystem(_BlockSystem, TallSystem):
 
     def _solve(self, columns: Indices) -> LinearSolution:
         design = self._lstdq_design
-        has_action_blocks = design.mdp.pairs.n_actions > 1
+        has_action_blocks = design.mdp.data.n_actions > 1
         is_complete = has_action_blocks and np.array_equal(columns, design.independent_columns())
         if is_complete and len(columns) > _MAX_DIRECT_COLUMNS:
             x = self._solve_iteratively()
@@ -101,7 +101,7 @@ class TallBlockSystem(_BlockSystem, TallSystem):
 
     def _add_null_projectors(self, matrix: Floats, columns: Indices) -> None:
         """Fill each action's null space in place, which spares a rank-revealing QR of all of A."""
-        block_size = self._lstdq_design.mdp.pairs.block_size
+        block_size = self._lstdq_design.mdp.data.states.n_features
         for block, projector in enumerate(
             self._lstdq_design.gram_inverses.null_projectors, start=1
         ):

@@ -67,6 +67,8 @@ def cross_fit(
     # scikit-learn's loops would only queue for the interpreter.
     is_large = data.n_rows * data.states.n_features > _MIN_THREADED_ENTRIES
     jobs = [_ALL_ROWS] if too_few else [_ALL_ROWS, *range(N_FOLDS)]
+    if training.task.shares_moments:  # The folds start from the moments of the final policy.
+        run(jobs.pop(0))
     thread_map(run, jobs, is_large and options.regressor == "linear")
 
     learned = []
@@ -92,14 +94,12 @@ def cross_fit(
 def _learn_without(
     training: TrainingSet, hyperparameters: Hyperparameters, is_held_out: Mask
 ) -> list[Fold | FitError]:
-    representation = training.task.representation
-    mdp = representation.empirical_mdp(training.data, np.flatnonzero(~is_held_out))
-    tolerance = representation.limits.lspi_fold_tolerance
+    tolerance = training.task.representation.limits.lspi_fold_tolerance
     # λ weighs against a sum over rows, so it must shrink with them.
     share = float(np.mean(~is_held_out))
     hyperparameters = replace(hyperparameters, lam=share * hyperparameters.lam)
     try:
-        fits = learn(TrainingSet(training.task, mdp), hyperparameters, tolerance)
+        fits = learn(training.without(is_held_out), hyperparameters, tolerance)
     except FitError as error:
         return [error]
     return [fit if isinstance(fit, FitError) else Fold(is_held_out, fit.policy) for fit in fits]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.control.allowed_actions import action_masks
@@ -13,6 +14,7 @@ from sparsetd.control.indexing import unique_inverse
 from sparsetd.control.state_space import StateSpace
 from sparsetd.data.labels import sorted_order
 from sparsetd.data.propensities import chances_of_taken
+from sparsetd.data.shape import ACTION_BLOCKS, Form, is_tall
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.data.transitions import Transitions
 from sparsetd.errors import Diagnostic, InputError
@@ -69,7 +71,7 @@ class DecisionData:
         episode_numbers = np.concatenate([batch.episodes.number for batch in batches])
         next_row = replace(batches[0].episodes, number=episode_numbers).successors()
         steps = np.concatenate([batch.episodes.step for batch in batches])
-        states = StateSpace.of(problem, terminated)
+        states = StateSpace.of(problem, terminated, next_row)
         logged = _logged_actions(batches, problem.layout.actions, next_row)
         if len(states) * len(logged.labels) > _MAX_Q_VALUES:
             raise InputError(
@@ -116,6 +118,18 @@ class DecisionData:
     @property
     def n_actions(self) -> int:
         return max(len(self.labels), 1)
+
+    @property
+    def n_weights(self) -> int:
+        """Those of Q: a block that all actions share, and one for each."""
+        return (self.n_actions + 1) * self.states.n_features
+
+    @property
+    def form(self) -> Form:
+        """The form of the LSTDQ system."""
+        if sp.issparse(self.states.features):
+            return "sparse"
+        return "tall" if is_tall(self.n_rows, self.n_weights, ACTION_BLOCKS) else "wide"
 
     @property
     def gamma(self) -> float:

@@ -9,7 +9,7 @@ from sparsetd.control.indexing import unique_inverse
 from sparsetd.control.state_space import StateSpace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DecisionPoints:
     """The distinct (state, context) combinations in a dataset.
 

@@ -20,16 +20,6 @@ from sparsetd.control.state_actions import StateActions
 
 
 @dataclass(frozen=True)
-class TransitionCounts:
-    """N(s, a, s′), for s′ a decision point."""
-
-    next_points: Indices
-    """The decision points that some row continues to."""
-    counts: Matrix
-    """By pair and member of `next_points`, in CSC form."""
-
-
-@dataclass(frozen=True)
 class SuccessorCounts:
     """N(s, a, s′)·π(a′ | s′): how often a pair is expected to be followed by another under π."""
 
@@ -44,12 +34,8 @@ class EmpiricalMdp:
     def __init__(self, data: DecisionData, rows: Indices) -> None:
         self.data = data
         self.rows = rows
-        self.pairs, self.pair_of_row = StateActions.of(
-            data, data.states.current[rows], data.actions[rows]
-        )
         self.weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        self.counts = self.sum_by_pair(self.weights)
-        """N(s, a) of each pair. Like all the sums here, it takes each row with its weight."""
+        """All the sums here take each row with its weight."""
         self.rewards = data.rewards[rows]
         """That of each row, plus the discounted value of any absorbing state that it leads to."""
         self.absorbing: Mask = np.zeros(len(data.states), bool)
@@ -58,7 +44,20 @@ class EmpiricalMdp:
         """The rows whose TD target includes the fitted value of the next state."""
         self.is_guessed: Mask = np.zeros(len(rows), bool)
         """The rows that lead to an absorbing state which is no end of episodes."""
-        self._last_transitions: tuple[DecisionPoints, TransitionCounts] | None = None
+        self._transitions: dict[DecisionPoints, Matrix] = {}
+
+    @property
+    def pairs(self) -> StateActions:
+        return self._pairs_and_positions[0]
+
+    @property
+    def pair_of_row(self) -> Indices:
+        return self._pairs_and_positions[1]
+
+    @functools.cached_property
+    def counts(self) -> Floats:
+        """N(s, a) of each pair."""
+        return self.sum_by_pair(self.weights)
 
     def make_absorbing(self, is_absorbing: Mask, is_end: Mask, value: float) -> None:
         """Hold some states at `value`, or at 0 if they are ends. A row that reaches one stops."""
@@ -70,11 +69,12 @@ class EmpiricalMdp:
 
     def subset(self, kept: Mask) -> EmpiricalMdp:
         """The MDP of some of the rows, with the same absorbing states."""
-        mdp = EmpiricalMdp(self.data, self.rows[kept])
+        positions = np.flatnonzero(kept)
+        mdp = EmpiricalMdp(self.data, self.rows[positions])
         mdp.absorbing = self.absorbing
-        mdp.is_guessed = self.is_guessed[kept]
-        mdp.rewards = self.rewards[kept]
-        mdp.continues = self.continues[kept]
+        mdp.is_guessed = self.is_guessed[positions]
+        mdp.rewards = self.rewards[positions]
+        mdp.continues = self.continues[positions]
         return mdp
 
     @property
@@ -90,40 +90,26 @@ class EmpiricalMdp:
     def sum_by_pair(self, row_values: Floats) -> Floats:
         return dense(np.bincount(self.pair_of_row, row_values, len(self.pairs)))
 
-    def transitions(self, points: DecisionPoints) -> TransitionCounts:
-        """How often each pair continues to each of `points`."""
-        if self._last_transitions is None or self._last_transitions[0] is not points:
-            next_points, columns = unique_inverse(points.next[self.rows[self.continues]])
-            entries = self.weights[self.continues], (self.pair_of_row[self.continues], columns)
-            counts = sp.csc_array(entries, (len(self.pairs), len(next_points)))
-            self._last_transitions = points, TransitionCounts(next_points, counts)
-        return self._last_transitions[1]
+    def transitions(self, points: DecisionPoints) -> Matrix:
+        """N(s, a, s′): how often each pair continues to each of `points`, in CSC form."""
+        if points not in self._transitions:
+            coordinates = self.pair_of_row[self.continues], points.next[self.rows[self.continues]]
+            entries = self.weights[self.continues], coordinates
+            self._transitions[points] = sp.csc_array(entries, (len(self.pairs), len(points)))
+        return self._transitions[points]
 
     def successors(self, policy: Policy) -> SuccessorCounts:
         """How often each pair is followed by each pair that `policy` takes."""
-        transitions = self.transitions(policy.points)
-        pi = policy.pair_probabilities[transitions.next_points]
-        next_pairs, columns = unique_inverse(pi.indices)
-        pi = sp.csr_array((pi.data, columns, pi.indptr), (pi.shape[0], len(next_pairs)))
-        return SuccessorCounts(policy.pairs.take(next_pairs), sp.csr_array(transitions.counts @ pi))
+        counts = sp.csr_array(self.transitions(policy.points)) @ policy.pair_probabilities
+        next_pairs, columns = unique_inverse(counts.indices)
+        shape = len(self.pairs), len(next_pairs)
+        counts = sp.csr_array((counts.data, columns, counts.indptr), shape)
+        return SuccessorCounts(policy.pairs.take(next_pairs), counts)
 
     def td_errors(self, q: Floats, values: Floats, points: DecisionPoints) -> Floats:
         """r + γ·V(s′) − Q(s, a) of each row, from Q at each pair and V at each of `points`."""
         next_values = np.where(self.continues, values[points.next[self.rows]], 0)
         return self.rewards + self.data.gamma * next_values - q[self.pair_of_row]
-
-    @functools.cached_property
-    def gram_diagonal(self) -> Floats:
-        """The diagonal of XᵀX, for X the state–action features of the rows."""
-        if self.pairs.form != "tall":
-            return self.pairs.gram_diagonal(self.counts)
-        blocks = self.action_grams.diagonal(axis1=1, axis2=2)
-        return np.append(blocks.sum(axis=0), blocks)
-
-    @functools.cached_property
-    def action_grams(self) -> Floats:
-        """The diagonal block of XᵀX for each action."""
-        return self.pairs.action_grams(self.counts)
 
     def steps_to_end(self, usable_pairs: Mask, end_rows: Mask) -> Floats:
         """For each pair, the fewest steps by `usable_pairs` to a pair that has one of `end_rows`.
@@ -142,6 +128,11 @@ class EmpiricalMdp:
         end_pairs = np.unique(self.pair_of_row[end_rows])
         n_edges = sp.csgraph.dijkstra(graph, indices=end_pairs, unweighted=True, min_only=True)
         return dense(n_edges[:n_pairs] / 2)
+
+    @functools.cached_property
+    def _pairs_and_positions(self) -> tuple[StateActions, Indices]:
+        data = self.data
+        return StateActions.of(data, data.states.current[self.rows], data.actions[self.rows])
 
     @functools.cached_property
     def _predecessors(self) -> Matrix:

@@ -51,8 +51,10 @@ class Evidence:
         advantages /= scale
         errors = (targets - logged_q[current, actions]) / scale
 
+        is_observed = mdp.is_observed
+
         def totals(row_values: Floats) -> Floats:
-            return partition.totals(mdp, mdp.sum_by_pair(mdp.is_observed * row_values))
+            return partition.totals(mdp, is_observed * row_values)
 
         n_rows = totals(np.ones(len(cells)))
         errors -= (totals(errors) * reciprocal(n_rows))[cells, actions]

@@ -50,7 +50,7 @@ def bellman_target_sums(training: TrainingSet, policy: Policy | None, q: Floats)
     else:
         transitions = mdp.transitions(policy.points)
         values = policy.expectation(q)
-    next_value_sums = transitions.counts @ values[transitions.next_points]
+    next_value_sums = transitions @ values
     return np.asarray(mdp.reward_sums + training.data.gamma * next_value_sums)
 
 

@@ -60,9 +60,9 @@ class FunctionApproximation(Representation):
 
         pairs = mdp.pairs
         choices = Choices(pairs.states, pairs.actions, mdp.counts, pairs.n_actions)
-        tree = grow_tree(states.features, choices, solve_gram)
+        tree, leaves = grow_tree(states.features, choices, solve_gram)
         tree_on_phi = replace(tree, directions=states.to_weights(tree.directions))
-        return Partition(tree_on_phi, tree.find(states.features))
+        return Partition.of(mdp.data, tree_on_phi, leaves)
 
     def estimable_part(self, policy: Policy, covers: Covers) -> Policy:
         return policy

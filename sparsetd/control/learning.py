@@ -46,7 +46,7 @@ def learn(
     evidence = None
     if not problem.options.iterates_values:
         logged = fit_q(training, training.logged_policy, hyperparameters)
-    if training.data.labels and (is_default_support or may_be_cautious):
+    if training.data.labels and (may_be_cautious or (is_default_support and _has_rare(training))):
         evidence = _evidence(training, logged, hyperparameters)
 
     bold = training
@@ -63,15 +63,18 @@ def learn(
     return fits
 
 
+def _has_rare(training: TrainingSet) -> bool:
+    """Whether some action lacks support in a cell, but has the rows to show a clear gain there."""
+    support = training.constraint.support
+    is_rare = support.counts < support.threshold(support.counts.max(axis=1, keepdims=True))
+    return bool((is_rare & (support.counts >= training.task.representation.min_telling_rows)).any())
+
+
 def _evidence(
     training: TrainingSet, logged: QFit | None, hyperparameters: Hyperparameters
 ) -> Evidence | None:
-    """None if it would take a fit of the logged policy that cannot matter, or has no solution."""
+    """None if it takes a fit of the logged policy that has no solution."""
     if logged is None:
-        support = training.constraint.support
-        is_rare = support.counts < support.threshold(support.counts.max(axis=1, keepdims=True))
-        if not (is_rare & (support.counts >= training.task.representation.min_telling_rows)).any():
-            return None
         try:
             logged = fit_by_lstdq(training, training.logged_policy, hyperparameters)
         except FitError:

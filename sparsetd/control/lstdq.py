@@ -5,15 +5,11 @@
 A row of X is x(s, a), and the same row of X′ is Σ_a′ π(a′ | s′)·x(s′, a′).
 """
 
-import functools
-import itertools
-
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Matrix, row_slices
+from sparsetd._utils.arrays import Floats
 from sparsetd.control.block_systems import block_system_types
-from sparsetd.control.decision_points import DecisionPoints
 from sparsetd.control.empirical_mdp import EmpiricalMdp
 from sparsetd.control.lstdq_design import Design
 from sparsetd.control.policy import Policy
@@ -34,18 +30,23 @@ class Lstdq:
     def __init__(self, design: Design) -> None:
         self.design = design
         self._mdp = design.mdp
-        self._moments = _DenseMoments(design)
 
     def system(self, policy: Policy | None) -> System:
         """The system of `policy`. Without one it is that of least squares, with A = XᵀX."""
         mdp = self._mdp
-        form = mdp.pairs.form
+        form = mdp.data.form
         gamma = 0 if policy is None else mdp.data.gamma
 
         def products() -> Products:
-            moments = self._moments
+            moments = self.design.moments
+            standardizer = self.design.standardizer
             matrix = moments.td_matrix(policy) if policy and gamma else moments.gram()
-            return Products(n=len(mdp.rows), matrix=matrix, b=moments.b, gram=moments.gram)
+            return Products(
+                n=len(mdp.rows),
+                matrix=self._standardized(matrix),
+                b=moments.reward_products * standardizer.scale / standardizer.reward_norm,
+                gram=lambda: self._standardized(moments.gram()),
+            )
 
         def rows() -> list[TdRows]:
             return [_sparse_rows(mdp, policy) if form == "sparse" else _wide_rows(mdp, policy)]
@@ -59,12 +60,19 @@ class Lstdq:
             types=block_system_types(self.design),
         )
 
+    def _standardized(self, matrix: Floats) -> Floats:
+        """`matrix`, scaled in place on both sides."""
+        scale = self.design.standardizer.scale
+        matrix *= scale
+        matrix *= scale[:, None]
+        return matrix
+
 
 def require_memory(mdp: EmpiricalMdp) -> None:
     """Refuse dense features for which neither A nor X would fit in memory."""
-    pairs = mdp.pairs
-    if pairs.form != "wide":
+    if mdp.data.form != "wide":
         return
+    pairs = mdp.pairs
     if len(mdp.rows) * pairs.n_weights > _MAX_WIDE_ENTRIES:
         raise InputError(
             f"{pairs.block_size:,} dense features and {pairs.n_actions:,} actions make "
@@ -115,92 +123,3 @@ def _wide_rows(mdp: EmpiricalMdp, policy: Policy | None) -> TdRows:
         rewards=roots * mdp.rewards,
         terminated=np.zeros(len(mdp.rows), bool),
     )
-
-
-class _DenseMoments:
-    """A, b and XᵀX as dense arrays, summed block by block from the features of the states.
-
-    An array of blocks is indexed [block, feature, next block, next feature]; block 0 is shared.
-    """
-
-    def __init__(self, design: Design) -> None:
-        self._mdp = design.mdp
-        self._standardizer = design.standardizer
-        self._shape = (design.mdp.pairs.n_actions + 1, design.mdp.pairs.block_size) * 2
-        self._last_cross: tuple[Policy, Floats] | None = None
-
-    @functools.cached_property
-    def b(self) -> Floats:
-        sums = self._mdp.pairs.feature_sums(self._mdp.reward_sums)
-        return sums * self._standardizer.scale / self._standardizer.reward_norm
-
-    def gram(self) -> Floats:
-        return self._gram_plus(np.zeros(self._shape))
-
-    def td_matrix(self, policy: Policy) -> Floats:
-        return self._gram_plus(self._cross_blocks(policy) * -self._mdp.data.gamma)
-
-    def _cross_blocks(self, policy: Policy) -> Floats:
-        """The actions' blocks of XᵀX′.
-
-        They are linear in π, and successive policies of LSPI differ in few states, so the last
-        policy's blocks are updated where that is less work.
-        """
-        blocks = None
-        probabilities = policy.probabilities
-        if self._last_cross is not None:
-            last_policy, last_blocks = self._last_cross
-            if last_policy.points is policy.points:
-                change = policy.probabilities - last_policy.probabilities
-                if change.nnz <= policy.probabilities.nnz:
-                    blocks = last_blocks
-                    probabilities = change
-        if blocks is None:
-            blocks = np.zeros(self._shape)
-        _add_cross_products(blocks, self._mdp, policy.points, probabilities)
-        self._last_cross = policy, blocks
-        return blocks
-
-    def _gram_plus(self, blocks: Floats) -> Floats:
-        """Add XᵀX to the actions' `blocks` in place, fill in the shared ones, and standardize."""
-        action_blocks = np.arange(1, len(blocks))
-        blocks[action_blocks, :, action_blocks] += self._mdp.action_grams
-        blocks[0] = blocks[1:].sum(axis=0)
-        blocks[:, :, 0] = blocks[:, :, 1:].sum(axis=2)
-        scale = self._standardizer.scale
-        matrix = blocks.reshape(len(scale), len(scale))
-        matrix *= scale
-        matrix *= scale[:, None]
-        return matrix
-
-
-def _add_cross_products(
-    blocks: Floats, mdp: EmpiricalMdp, points: DecisionPoints, probabilities: Matrix
-) -> None:
-    """Add Σ N(s, a, s′)·π(a′ | s′)·x(s)·x(s′)ᵀ to the block of each a and a′."""
-    pairs = mdp.pairs
-    n_actions = pairs.n_actions
-    transitions = mdp.transitions(points)
-    # A choice is an (s′, a′) with a probability. A term is a pair (s, a) that leads to a choice.
-    choices = probabilities[transitions.next_points].tocoo()
-    terms = transitions.counts[:, choices.row]
-    choice_of_term = np.repeat(np.arange(choices.nnz), np.diff(terms.indptr))
-    block_of_term = pairs.actions[terms.indices] * n_actions + choices.col[choice_of_term]
-
-    # Sorted by block, each run of terms is one matrix product. Narrow integers sort by radix.
-    order = np.argsort(block_of_term.astype(np.min_scalar_type(n_actions**2)), kind="stable")
-    choice_of_term = choice_of_term[order]
-    block_of_term = block_of_term[order]
-    states = pairs.states[terms.indices[order]]
-    next_states = points.states[transitions.next_points[choices.row]][choice_of_term]
-    term_weights = (terms.data[order] * choices.data[choice_of_term])[:, None]
-    for tile in row_slices(len(order), pairs.block_size):
-        features = pairs.state_features.take(states[tile], axis=0)
-        next_features = pairs.state_features.take(next_states[tile], axis=0)
-        if (term_weights[tile] != 1).any():
-            features *= term_weights[tile]
-        run_starts = np.flatnonzero(np.diff(block_of_term[tile])) + 1
-        for start, stop in itertools.pairwise([0, *run_starts.tolist(), len(features)]):
-            action, next_action = divmod(int(block_of_term[tile.start + start]), n_actions)
-            product = features[start:stop].T @ next_features[start:stop]
-            blocks[action + 1, :, next_action + 1] += product

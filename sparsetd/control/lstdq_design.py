@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal
-from sparsetd.control.empirical_mdp import EmpiricalMdp
+from sparsetd.control.block_moments import BlockMoments
 from sparsetd.control.state_space import StateSpace
 from sparsetd.systems.standardizer import Standardizer
 
@@ -42,8 +42,9 @@ class Design:
     vanishing_ridge: ClassVar[float | None] = None
     """A ridge that may stand in for a search for the rank of a sparse A, if any may."""
 
-    def __init__(self, mdp: EmpiricalMdp, standardizer: Standardizer | None = None) -> None:
-        self.mdp = mdp
+    def __init__(self, moments: BlockMoments, standardizer: Standardizer | None = None) -> None:
+        self.moments = moments
+        self.mdp = moments.mdp
         self.standardizer = standardizer or self._unit_length_standardizer()
 
     def independent_positions(self, columns: Indices) -> Indices:
@@ -52,14 +53,14 @@ class Design:
         A shared column is the sum of its copies in the actions' blocks, so it is redundant where
         all of those are present. So is an appended constant, beside all the columns that span it.
         """
-        is_live = (self.standardizer.scale > 0).reshape(-1, self.mdp.pairs.block_size)
+        is_live = (self.standardizer.scale > 0).reshape(-1, self.mdp.data.states.n_features)
         is_present = np.zeros(is_live.shape, bool)
         is_present.ravel()[columns] = True
         is_redundant = np.zeros(is_live.shape, bool)
         is_redundant[0] = is_live[1:].any(axis=0) & (is_present[1:] == is_live[1:]).all(axis=0)
         if self.mdp.data.states.feature_sum:
             is_redundant[0, -1] = (is_present[0] | is_redundant[0])[:-1].all()
-        is_empty = self.mdp.gram_diagonal[columns] == 0
+        is_empty = self.moments.gram_diagonal[columns] == 0
         return np.flatnonzero(~(is_redundant.ravel()[columns] | is_empty))
 
     def independent_columns(self) -> Indices:
@@ -69,8 +70,8 @@ class Design:
 
     @functools.cached_property
     def gram_inverses(self) -> GramInverses:
-        scales = self.standardizer.scale.reshape(-1, self.mdp.pairs.block_size)[1:]
-        grams = self.mdp.action_grams * scales[:, None] * scales[:, :, None]
+        scales = self.standardizer.scale.reshape(-1, self.mdp.data.states.n_features)[1:]
+        grams = self.moments.action_grams * scales[:, None] * scales[:, :, None]
         eigenvalues, eigenvectors = np.linalg.eigh(grams)
         is_null = eigenvalues[:, None] < _NULL_EIGENVALUE
         inverse_eigenvalues = reciprocal(np.where(is_null, 0, eigenvalues[:, None]))
@@ -99,7 +100,7 @@ class Design:
         feature_units = self._penalty_units(state_standardizer.unit[live])
         units = np.ones((n_actions + 1, states.n_features))
         units[:, : len(live)] = feature_units * state_standardizer.scale[live]
-        scale = reciprocal(np.sqrt(self.mdp.gram_diagonal)).reshape(units.shape)
+        scale = reciprocal(np.sqrt(self.moments.gram_diagonal)).reshape(units.shape)
         if states.feature_sum:  # An appended constant belongs to the shared block alone.
             scale[1:, -1] = 0
         if n_actions == 1:  # A single action has nothing to differ from.
@@ -131,11 +132,11 @@ class IndicatorDesign(Design):
 
     def reportable_weights(self, weights: Floats) -> Floats:
         """A pair that was never taken has only its state's shared weight, and is left out."""
-        n_actions = self.mdp.pairs.n_actions
+        n_actions = self.mdp.data.n_actions
         if n_actions == 1:
             return weights
         live = self.mdp.data.states.standardizer.live
-        is_taken = self.mdp.gram_diagonal.reshape(n_actions + 1, -1)[1:] > 0
+        is_taken = self.moments.gram_diagonal.reshape(n_actions + 1, -1)[1:] > 0
         reportable = weights.copy()
         reportable[:, live] *= is_taken[:, : len(live)]
         return reportable
@@ -156,5 +157,5 @@ def design_class(states: StateSpace) -> type[Design]:
     return IndicatorDesign if states.one_hot else Design
 
 
-def design_of(mdp: EmpiricalMdp, standardizer: Standardizer | None = None) -> Design:
-    return design_class(mdp.data.states)(mdp, standardizer)
+def design_of(moments: BlockMoments, standardizer: Standardizer | None = None) -> Design:
+    return design_class(moments.mdp.data.states)(moments, standardizer)

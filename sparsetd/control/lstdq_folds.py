@@ -1,8 +1,12 @@
 """K-fold cross-validation of LSTDQ, by whole episodes, for the choice of λ."""
 
+import functools
+
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Matrix, dense, row_slices
+from sparsetd.control.block_moments import BlockMoments, FoldMoments
+from sparsetd.control.empirical_mdp import SuccessorCounts
 from sparsetd.control.lstdq import Lstdq
 from sparsetd.control.lstdq_design import design_of
 from sparsetd.control.lstdq_problem import LstdqProblem
@@ -20,17 +24,60 @@ class LstdqFolds(Folds):
         self._block_standardizer = problem.standardizer
         self._mdp = problem.training.mdp
         self._fold_of_row = self._fold_of_group[self._mdp.data.groups]
-        self._held_out_mdps = [
-            self._mdp.subset(self._fold_of_row == fold) for fold in range(N_FOLDS)
-        ]
-        self._held_out_successors = [mdp.successors(self._policy) for mdp in self._held_out_mdps]
+        self._fold_moments: list[FoldMoments] = []
+        is_held_out = [self._fold_of_row == fold for fold in range(N_FOLDS)]
+        moments = problem.training.task.moments
+        if moments.are_compact:
+            moments.cross(self._policy)  # Each fold starts from this.
+            self._fold_moments = [FoldMoments(moments, mask) for mask in is_held_out]
+            self._held_out_mdps = [each.held_out.mdp for each in self._fold_moments]
+        else:
+            self._held_out_mdps = [self._mdp.subset(mask) for mask in is_held_out]
 
     def training(self, fold: int) -> System:
-        design = design_of(self._mdp.subset(self._fold_of_row != fold), self._block_standardizer)
-        return Lstdq(design).system(self._policy)
+        moments: BlockMoments
+        if self._fold_moments:
+            moments = self._fold_moments[fold]
+        else:
+            moments = BlockMoments(self._mdp.subset(self._fold_of_row != fold))
+        return Lstdq(design_of(moments, self._block_standardizer)).system(self._policy)
 
     def held_out(self, fold: int, weights: Matrix) -> HeldOutProducts:
         """PᵀP, PᵀD and PᵀR on the rows of `fold`, for the models in the rows of CSR `weights`."""
+        if self._fold_moments and self._weights_of_one is not None:
+            return self._held_out_by_moments(fold, weights, self._weights_of_one)
+        return self._held_out_by_rows(fold, weights)
+
+    @functools.cached_property
+    def _weights_of_one(self) -> Floats | None:
+        """The actions' weights that make Q = 1 in every state; None without a constant feature."""
+        data = self._mdp.data
+        for column in data.states.constant_columns:
+            levels = dense(data.states.features[:, column])
+            if (levels == levels[0]).all():
+                weights = np.zeros((data.n_actions + 1, data.states.n_features))
+                weights[1:, column] = 1 / levels[0]
+                return weights.ravel()
+        return None
+
+    def _held_out_by_moments(self, fold: int, weights: Matrix, one: Floats) -> HeldOutProducts:
+        """P is a linear map of X, given the weights `one` of its constant."""
+        moments = self._fold_moments[fold].held_out
+        level = self._problem.constant_value
+        td_matrix = moments.td_matrix(self._policy)
+        target = moments.reward_products - level * (td_matrix @ one)
+        products = HeldOutProducts(moments.gram(), td_matrix, target)
+        # The level may lie in any block, and is gathered in the actions' to cancel exactly.
+        blocks = dense(weights).reshape(weights.shape[0], moments.mdp.data.n_actions + 1, -1)
+        blocks[:, 1:] += blocks[:, :1]
+        blocks[:, 0] = 0
+        return products.transformed(np.vstack([one, blocks.reshape(weights.shape) - level * one]))
+
+    @functools.cached_property
+    def _held_out_successors(self) -> list[SuccessorCounts]:
+        return [mdp.successors(self._policy) for mdp in self._held_out_mdps]
+
+    def _held_out_by_rows(self, fold: int, weights: Matrix) -> HeldOutProducts:
         mdp = self._held_out_mdps[fold]
         successors = self._held_out_successors[fold]
         level = self._problem.constant_value

@@ -29,9 +29,11 @@ class Policy:
         """The policy with the given action at each decision point; −1 for none."""
         has_action = actions >= 0
         ones = np.ones(np.count_nonzero(has_action))
-        indptr = np.append(0, np.cumsum(has_action))
+        indptr = np.zeros(len(actions) + 1, np.int32)
+        np.cumsum(has_action, out=indptr[1:])
+        columns = actions[has_action].astype(np.int32)
         shape = len(points), data.n_actions
-        return cls(data, points, sp.csr_array((ones, actions[has_action], indptr), shape))
+        return cls(data, points, sp.csr_array((ones, columns, indptr), shape))
 
     @classmethod
     def from_row_actions(cls, data: DecisionData, actions: Indices) -> Policy:
@@ -73,7 +75,7 @@ class Policy:
         """Σ_a π(a | s)·q[s, a] at each decision point."""
         pi = self.probabilities
         n_actions = q.shape[1]
-        terms = pi.data * q.take(self.entry_states * n_actions + pi.indices)
+        terms = pi.data * q[self.entry_states, pi.indices]
         return dense(sp.csr_array((terms, pi.indices, pi.indptr), pi.shape) @ np.ones(n_actions))
 
     def without_entries(self, dropped: Mask) -> Policy:

@@ -20,7 +20,6 @@ import scipy.sparse as sp
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices, stored_width
 from sparsetd.control.decision_data import DecisionData
 from sparsetd.control.indexing import unique_inverse
-from sparsetd.data.shape import ACTION_BLOCKS, Form, is_tall
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class StateActions:
     states: Indices
     actions: Indices
     n_actions: int
-    n_dataset_rows: int
 
     @classmethod
     def of(
@@ -41,13 +39,9 @@ class StateActions:
         """The distinct pairs among those given, and the position of each given pair in them."""
         n_states = len(data.states)
         keys, positions = unique_inverse(actions.astype(np.int64) * n_states + states)
-        pairs = cls(
-            state_features=data.states.features,
-            states=keys % n_states,
-            actions=keys // n_states,
-            n_actions=data.n_actions,
-            n_dataset_rows=data.n_rows,
-        )
+        bounds = np.searchsorted(keys, np.arange(data.n_actions + 1) * n_states)
+        actions = np.repeat(np.arange(data.n_actions), np.diff(bounds))
+        pairs = cls(data.states.features, keys - actions * n_states, actions, data.n_actions)
         return pairs, positions
 
     def __len__(self) -> int:
@@ -64,13 +58,6 @@ class StateActions:
     @property
     def is_sparse(self) -> bool:
         return bool(sp.issparse(self.state_features))
-
-    @property
-    def form(self) -> Form:
-        """The form of the LSTDQ system."""
-        if self.is_sparse:
-            return "sparse"
-        return "tall" if is_tall(self.n_dataset_rows, self.n_weights, ACTION_BLOCKS) else "wide"
 
     @property
     def has_action(self) -> Mask:
@@ -151,4 +138,6 @@ def action_weights(weights: Floats, n_actions: int) -> Floats:
 
 def q_values(data: DecisionData, weights: Floats) -> Floats:
     """Q(s, a), in a row for each state and a column for each action."""
-    return np.asarray(data.states.features @ action_weights(weights, data.n_actions).T)
+    by_action = action_weights(weights, data.n_actions)
+    # Stored action by action, since NumPy compares long columns far faster than short rows.
+    return np.asfortranarray((by_action @ data.states.features.T).T)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,8 @@ from sparsetd._utils.arrays import (
     stack,
     stored_width,
 )
+from sparsetd._utils.threads import thread_map
+from sparsetd.control.indexing import unique_inverse
 from sparsetd.data.shape import is_sparse
 from sparsetd.estimation.problem import Problem
 from sparsetd.systems.standardizer import Standardizer
@@ -27,6 +29,9 @@ _MIN_ROWS_PER_TABULAR_STATE = 5
 
 _MAX_RANKED_STATES = 2000
 """The rank of more states' features costs too much, so they count as approximate."""
+
+_MIN_THREADED_TILES = 16
+"""Fewer do not repay starting threads."""
 
 _ROUNDING = 1e-12
 """Numbers that agree to this relative tolerance are taken to be equal."""
@@ -52,7 +57,7 @@ class StateSpace:
     """
 
     @classmethod
-    def of(cls, problem: Problem, terminated: Mask) -> StateSpace:
+    def of(cls, problem: Problem, terminated: Mask, next_row: Indices) -> StateSpace:
         standardizer = problem.standardizer
         n_rows = problem.statistics.n
         n_live = len(standardizer.live)
@@ -60,8 +65,8 @@ class StateSpace:
         matrices += [batch.phi_next for batch in problem.batches]
 
         projections = _random_projections(matrices, standardizer)
-        projections[n_rows:][terminated] = projections[:n_rows][terminated]
-        first_rows, state_of_row = _unique_rows(projections)
+        projections[:, n_rows:][:, terminated] = projections[:, :n_rows][:, terminated]
+        first_rows, state_of_row = _number_states(projections, next_row)
         features = _standardized_rows(matrices, first_rows, standardizer)
         if n_live < features.shape[1]:
             features = features[:, standardizer.live]
@@ -142,31 +147,44 @@ class StateSpace:
 def _random_projections(matrices: Sequence[Matrix], standardizer: Standardizer) -> Floats:
     """Two random projections of each standardized row, which almost surely identify it."""
     directions = np.random.default_rng(0).standard_normal((len(standardizer.scale), 2))
-    return np.concatenate([standardizer.columns(tile) @ directions for tile in _tiles(matrices)])
+    tiles = [
+        (matrix, rows)
+        for matrix in matrices
+        for rows in row_slices(matrix.shape[0], stored_width(matrix), _tile_entries(matrix))
+    ]
+    is_large = len(tiles) >= _MIN_THREADED_TILES
+
+    def project(tile: tuple[Matrix, slice]) -> Floats:
+        matrix, rows = tile
+        return dense(standardizer.columns(matrix[rows]) @ directions).T
+
+    return np.ascontiguousarray(np.hstack(thread_map(project, tiles, is_large)))
 
 
-def _tiles(matrices: Sequence[Matrix]) -> Iterator[Matrix]:
-    for matrix in matrices:
-        n_entries = 1 << 21 if sp.issparse(matrix) else 1 << 17
-        for rows in row_slices(matrix.shape[0], stored_width(matrix), n_entries):
-            yield matrix[rows]
+def _tile_entries(matrix: Matrix) -> int:
+    return 1 << 21 if sp.issparse(matrix) else 1 << 17
 
 
-def _unique_rows(projections: Floats) -> tuple[Indices, Indices]:
-    """The first row of each state, in rising order, and the state of each row.
+def _number_states(projections: Floats, next_row: Indices) -> tuple[Indices, Indices]:
+    """Where each state first occurs, in rising order, and the state of each occurrence.
 
-    The comparison has a tolerance because BLAS may round the projections of equal rows differently.
+    `projections` has a column for each row's state, and then for each next state. The comparison
+    has a tolerance because BLAS may round the projections of equal rows differently.
     """
-    order = np.argsort(projections[:, 0])
+    n_rows = len(next_row)
     tolerance = _ROUNDING * float(np.abs(projections).mean())
-    gaps = np.abs(np.diff(projections[order], axis=0))
-    starts_state = np.append(True, np.maximum(gaps[:, 0], gaps[:, 1]) > tolerance)
-    first_rows = np.minimum.reduceat(order, np.flatnonzero(starts_state))
-    rank = np.empty(len(first_rows), np.intp)
-    rank[np.argsort(first_rows)] = np.arange(len(first_rows))
-    state_of_row = np.empty(len(projections), np.intp)
-    state_of_row[order] = rank[np.cumsum(starts_state) - 1]
-    return np.sort(first_rows), state_of_row
+    # Most next states are the next row's state, and need not be sorted.
+    gaps = np.abs(projections[:, n_rows:] - projections.take(next_row, axis=1))
+    is_other = gaps.max(axis=0) > tolerance
+    order = np.append(np.arange(n_rows), n_rows + np.flatnonzero(is_other))
+    order = order[np.argsort(projections[0, order])]
+    gaps = np.abs(np.diff(projections.take(order, axis=1)))
+    starts_state = np.append(True, gaps.max(axis=0) > tolerance)
+    first, rank = unique_inverse(np.minimum.reduceat(order, np.flatnonzero(starts_state)))
+    states = np.zeros(2 * n_rows, np.intp)
+    states[order] = rank[np.cumsum(starts_state) - 1]
+    states[n_rows:] = np.where(is_other, states[n_rows:], states[next_row])
+    return first, states
 
 
 def _standardized_rows(
@@ -178,7 +196,7 @@ def _standardized_rows(
     pieces = (
         standardizer.columns(matrix[matrix_rows[span] - offset])
         for matrix, offset, matrix_rows in zip(matrices, offsets[:-1], rows_by_matrix, strict=True)
-        for span in row_slices(len(matrix_rows), stored_width(matrix), 1 << 20)
+        for span in row_slices(len(matrix_rows), stored_width(matrix), _tile_entries(matrix))
     )
     if any(map(sp.issparse, matrices)):
         return stack(list(pieces))

@@ -86,7 +86,7 @@ class Tabular(Representation):
             keys=keys[order],
             tolerance=np.array(_KEY_TOLERANCE * np.abs(keys).max()),
         )
-        return Partition(cells, np.argsort(order))
+        return Partition.of(mdp.data, cells, np.argsort(order))
 
     def estimable_part(self, policy: Policy, covers: Covers) -> Policy:
         """A pair that was never taken has no Q."""

@@ -50,7 +50,7 @@ class Support:
         """
         if allowed is None and len(cells) > len(self.counts):  # Rank each cell only once.
             all_cells = np.append(np.arange(len(self.counts) - 1), -1)
-            return self.priorities(all_cells, None).take(cells, axis=0)
+            return self.priorities(all_cells, None).T.take(cells, axis=1).T
         counts = self.counts[cells]
         if allowed is not None:
             counts = counts * allowed
@@ -77,11 +77,11 @@ class Support:
 
     def best(self, q: Floats, ranks: Floats) -> Indices:
         """For each state, the candidate of the highest value, with ties broken by `ranks`."""
-        candidate_q = q if ranks.all() else np.where(ranks > 0, q, -np.inf)
-        best = candidate_q.argmax(axis=1)
-        is_tied = candidate_q >= np.take_along_axis(candidate_q, best[:, None], 1) - self.tolerance
-        if np.count_nonzero(is_tied) > len(q):
-            row_of_entry = np.flatnonzero(is_tied) // q.shape[1]
-            tied_rows = np.flatnonzero(np.bincount(row_of_entry) > 1)
-            best[tied_rows] = (ranks[tied_rows] * is_tied[tied_rows]).argmax(axis=1)
+        # NumPy compares long columns far faster than short rows.
+        candidate_q = np.asfortranarray(q if ranks.all() else np.where(ranks > 0, q, -np.inf))
+        is_tied = candidate_q >= candidate_q.max(axis=1, keepdims=True) - self.tolerance
+        actions = np.arange(q.shape[1], dtype=np.min_scalar_type(q.shape[1]))
+        best = (is_tied * actions).max(axis=1).astype(np.intp)
+        if len(tied := np.flatnonzero(is_tied.sum(axis=1, dtype=actions.dtype) != 1)):
+            best[tied] = (ranks[tied] * is_tied[tied]).argmax(axis=1)
         return np.asarray(best)

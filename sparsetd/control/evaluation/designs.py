@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, stored_width
+from sparsetd._utils.arrays import Array, Floats, Indices, Mask, Matrix, dense, stored_width
 from sparsetd.control.evaluation.propensities import Propensities
 from sparsetd.control.evaluation.states import EvaluationStates
 from sparsetd.control.indexing import unique_inverse
@@ -97,6 +97,7 @@ class SharedDesign(Design):
         is_prefix = positions == list(range(len(positions)))  # A slice is far quicker to copy.
         self._columns = slice(len(positions)) if is_prefix else positions
         self._slopes = [] if kind is Terms.LEAN else [j for j in terms.main if j < n_needed]
+        self._values = states.features.T[: max(positions, default=-1) + 1]
 
         counts = np.bincount(steps.actions, minlength=steps.n_actions)
         by_count = np.argsort(-counts, kind="stable")[1 : _MAX_ACTION_TERMS + 1]
@@ -104,8 +105,12 @@ class SharedDesign(Design):
         has_slopes = counts[self._levelled] >= _ROWS_PER_ACTION_TERM * (1 + len(self._slopes))
         self._n_sloped = min(int(has_slopes.sum()), _MAX_ACTION_TERMS // max(len(self._slopes), 1))
 
-        self._bounds = [len(positions), len(positions) + len(self._levelled)]
-        n_dense = self._n_dense = 1 + self._bounds[-1] + self._n_sloped * len(self._slopes)
+        # π times this matrix is Σπ, and then π of each action that has a level.
+        self._totals_and_levels = np.ones((steps.n_actions, 1 + len(self._levelled)))
+        self._totals_and_levels[:, 1:] = np.arange(steps.n_actions)[:, None] == self._levelled
+
+        self._bounds = [1 + len(positions), 1 + len(positions) + len(self._levelled)]
+        n_dense = self._n_dense = self._bounds[-1] + self._n_sloped * len(self._slopes)
         local_ridge: Floats = np.empty(0)
         n_fitted = float(n_dense)
         if states.local is not None:
@@ -119,19 +124,22 @@ class SharedDesign(Design):
         self.leverage = np.full(n_rows, min(n_fitted / max(n_rows, 1), 1))
 
     def features(self, states: Indices, probabilities: Matrix) -> Blocks:
-        shared = np.empty((len(states), self._n_dense))
-        totals = shared[:, :1]
-        terms, levels, slopes = np.hsplit(shared[:, 1:], self._bounds)
-        totals[:, 0] = _row_sums(probabilities)
-        terms[:] = self._states.features.take(states, axis=0)[:, self._columns]
-        levels[:] = dense(probabilities[:, self._levelled])
-        products = levels[:, : self._n_sloped, None] * terms[:, None, self._slopes]
-        slopes[:] = products.reshape(slopes.shape)
-        if (totals != 1).any():
-            terms *= totals
+        shares = np.ascontiguousarray((probabilities @ self._totals_and_levels).T)
+        totals = shares[0]
+        values = self._values.take(states, axis=1, mode="clip")  # Checking bounds costs more.
+        first_level, first_slope = self._bounds
+        shared = np.empty((self._n_dense, len(states)))
+        shared[0] = totals
+        shared[1:first_level] = values[self._columns]
+        shared[1:first_level] *= totals
+        shared[first_level:first_slope] = shares[1:]
+        slopes = shares[1 : 1 + self._n_sloped, None] * values[self._slopes]
+        shared[first_slope:] = slopes.reshape(-1, len(states))
         if self._states.local is None:
-            return [shared]
-        return [shared, sp.diags_array(totals[:, 0]) @ self._states.local[states]]
+            return [shared.T]
+        local = self._states.local[states]
+        local.data = local.data * _of_entries(totals, local)
+        return [shared.T, local]
 
     def covered(self, states: Indices, probabilities: Matrix) -> Floats:
         covers = self._propensities.covers(
@@ -196,8 +204,9 @@ class TabularDesign(Design):
         return np.asarray(np.isfinite(distances))
 
 
-def _of_entries(states: Indices, probabilities: Matrix) -> Indices:
-    return np.repeat(states, np.diff(probabilities.indptr))
+def _of_entries(of_rows: Array, matrix: Matrix) -> Array:
+    """For each stored entry of a CSR matrix, the value of its row."""
+    return np.repeat(of_rows, np.diff(matrix.indptr))
 
 
 def _row_sums(matrix: Matrix, kept: Mask | None = None) -> Floats:

@@ -21,7 +21,6 @@ class Measurement:
     td_errors: Floats
     leverage: Floats
     q: Floats
-    next_values: Floats
     initial_values: Floats
     """V, where the row is an initial one."""
     estimate: float

@@ -32,7 +32,7 @@ SHARED = Specification(is_table=False, terms=Terms.LEAN)
 
 
 class Measurer:
-    """Measures policies on some `rows`."""
+    """Measures policies on some `rows`, which are in rising order."""
 
     def __init__(
         self,
@@ -78,8 +78,10 @@ class Measurer:
 
     def _measure_logged(self, specification: Specification) -> Measurement:
         """With the best constant value as the reference."""
-        level = np.full(self._data.n_rows, self._data.problem.constant_value)
-        return self.measure_rows(np.ones(len(level)), specification, Reference(level, level))
+        data = self._data
+        level = np.full(data.n_rows, data.problem.constant_value)
+        reference = Reference(level, data.rewards + self._discounts * level - level)
+        return self.measure_rows(np.ones(data.n_rows), specification, reference)
 
     def measure_rows(
         self, ratios: Floats, specification: Specification, reference: Reference
@@ -94,10 +96,7 @@ class Measurer:
 
     def reference(self, specification: Specification) -> Reference:
         logged = self.logged(specification)
-        reference = Reference(np.zeros(self._data.n_rows), np.zeros(self._data.n_rows))
-        reference.values[self.rows] = logged.q
-        reference.next_values[self.rows] = logged.next_values
-        return reference
+        return Reference(self._of_all(logged.q), self._of_all(logged.td_errors))
 
     def measure(
         self, policy: Policy, specification: Specification, terms: Terms | None = None
@@ -106,15 +105,15 @@ class Measurer:
         data = self._data
         logged = self.logged(specification)
         reference = self.reference(specification)
-        rows = self.rows[policy.chance_of_logged[self.rows] > 0]
+        is_taken = self._of_own(policy.chance_of_logged) > 0
+        rows = self.rows.compress(is_taken)
         points = policy.points
         steps = self._steps(rows, data.actions[rows], policy.probabilities[points.next[rows]])
-        ratios = self.ratios_of(policy)[rows]
+        ratios = policy.chance_of_logged[rows] / self._propensities.of_rows[rows]
         design = self._design(steps, replace(specification, terms=terms or specification.terms))
         first = policy.probabilities[points.current[self._initial]]
         measurement = self._solve(design, steps, ratios, reference, first)
         # The other rows have no weight, but show how much noise a few lucky ones may hide.
-        is_taken = policy.chance_of_logged[self.rows] > 0
         return replace(
             measurement, td_errors=np.where(is_taken, measurement.td_errors, logged.td_errors)
         )
@@ -122,6 +121,18 @@ class Measurer:
     def ratios_of(self, policy: Policy) -> Floats:
         """π(a | s)/μ(a | s) of all rows."""
         return policy.chance_of_logged / self._propensities.of_rows
+
+    def _of_own(self, of_all: Floats) -> Floats:
+        """The entries for `rows`, of an array that has one for each row of the data."""
+        return of_all if len(of_all) == len(self.rows) else of_all[self.rows]
+
+    def _of_all(self, of_own: Floats) -> Floats:
+        """The reverse of `_of_own`, with 0 for the other rows."""
+        if len(of_own) == self._data.n_rows:
+            return of_own
+        of_all = np.zeros(self._data.n_rows)
+        of_all[self.rows] = of_own
+        return of_all
 
     def _steps(self, rows: Indices, actions: Indices, next_probabilities: Matrix) -> Steps:
         return Steps(
@@ -153,9 +164,7 @@ class Measurer:
     ) -> Measurement:
         """`first` is π at the initial states."""
         with np.errstate(all="ignore"):  # A singular system shows in the size of its weights.
-            solution = WeightedLstdq(design, steps, ratios).solve(
-                self._data.rewards, reference, self._initial, first
-            )
+            solution = WeightedLstdq(design, steps, ratios).solve(reference, self._initial, first)
         arrivals = np.maximum(solution.weights, 0) * steps.discounts
         exits = arrivals @ (1 - design.covered(steps.following, steps.next_probabilities))
         exits += np.mean(1 - design.covered(self._initial, first))
@@ -163,7 +172,7 @@ class Measurer:
         def spread(values: Floats, rows: Indices = steps.rows) -> Floats:
             of_all = np.zeros(self._data.n_rows)
             of_all[rows] = values
-            return of_all[self.rows]
+            return self._of_own(of_all)
 
         return Measurement(
             rows=self.rows,
@@ -171,7 +180,6 @@ class Measurer:
             td_errors=spread(solution.td_errors),
             leverage=spread(design.leverage),
             q=spread(solution.q),
-            next_values=spread(solution.next_values),
             initial_values=spread(solution.initial_values, self._initial),
             estimate=float(solution.initial_values.mean()),
             exits=max(float(exits), 0),
@@ -180,4 +188,5 @@ class Measurer:
 
 
 def _only_action(n_states: int) -> Matrix:
-    return sp.csr_array(np.ones((n_states, 1)))
+    entries = np.ones(n_states), np.zeros(n_states, np.intp), np.arange(n_states + 1)
+    return sp.csr_array(entries, (n_states, 1))

@@ -36,10 +36,10 @@ class Propensities:
         n_rows = data.n_rows
         choices = Choices(np.arange(n_rows), data.actions, np.ones(n_rows), data.n_actions)
         if states.local is None:
-            leaves = grow_tree(states.features, choices).find(states.features)
+            _, leaves = grow_tree(states.features, choices)
         else:  # Sparse features are all but orthogonal, so their Gram matrix is left out.
             features = sp.hstack([states.local, sp.csr_array(states.features)], "csr")
-            leaves = grow_tree(features, choices, lambda sums, _: sums).find(features)
+            _, leaves = grow_tree(features, choices, lambda sums, _: sums)
         return cls.counted(data, leaves, rows)
 
     @classmethod

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
 from sparsetd._utils.hashing import row_hashes
-from sparsetd._utils.threads import one_blas_thread
+from sparsetd._utils.threads import map_spans, one_blas_thread
 from sparsetd.bases.history import with_history
 from sparsetd.bases.measuring import measure_inputs
 from sparsetd.control.decision_data import DecisionData
@@ -31,7 +31,7 @@ class EvaluationStates:
 
     terms: EvaluationTerms
     features: Floats
-    """The standardized terms of each state, in single precision."""
+    """The standardized terms of each state, in single precision, stored term by term."""
     following: Indices
     """The state that each row leads to; its own if it is terminated."""
     cells: Indices | None
@@ -61,26 +61,48 @@ class EvaluationStates:
 
         batches = with_history(batches, terms.expansion.history, terms.inputs, question.actions)
         values, following = _distinct_states(data, batches, terms)
-        features = np.empty((len(values), len(terms.means)), np.float32)
-        for rows in row_slices(len(values), features.shape[1], 1 << 20):
-            features[rows] = terms.values(values[rows])
+        features = _term_values(terms, values)
 
-        keys = row_hashes(values[:, : len(terms.inputs.used)])
         is_table = recorded.is_local and data.states.tabular
+        numbers = np.zeros(len(values), np.int64)
         if recorded.is_local:
             numbers = _of_states(data.states.current, data.states.next, following)
-            keys += numbers.astype(np.uint64)
             local = sp.csr_array(data.states.features[numbers] * np.sqrt(data.n_rows))
         else:
             local = fixed_effects(terms, values, data.clusters.labels)
-        distinct, cells = np.unique(keys, return_inverse=True)
-        if data.n_rows < _MIN_ROWS_PER_CELL * len(distinct) and not is_table:
+        max_cells = len(values) if is_table else data.n_rows // _MIN_ROWS_PER_CELL
+        cells = _cells(values[:, : len(terms.inputs.used)], numbers, max_cells)
+        if cells is None:
             return cls(terms, features, following, None, local, generalises=True)
         if is_linked and any(_varies_within(cells[: data.n_rows], each) for each in policies):
             steps = _of_states(data.steps, data.steps + 1, following)
-            _, cells = np.unique(steps * len(distinct) + cells, return_inverse=True)
+            _, cells = np.unique(steps * (cells.max() + 1) + cells, return_inverse=True)
         generalises = not (is_table or terms.inputs.are_one_category)
         return cls(terms, features, following, cells, local if generalises else None, generalises)
+
+
+def _term_values(terms: EvaluationTerms, values: Floats) -> Floats:
+    features = np.empty((len(values), len(terms.means)), np.float32, order="F")
+
+    def fill(span: slice) -> None:
+        for rows in row_slices(span.stop - span.start, features.shape[1], 1 << 20):
+            features[span][rows] = terms.values(values[span][rows])
+
+    map_spans(fill, *features.shape)
+    return features
+
+
+def _cells(inputs: Floats, numbers: Indices, max_cells: int) -> Indices | None:
+    """A number for each distinct row of `inputs` and `numbers`; None if there are too many."""
+    # Where states do not recur, the first rows show it.
+    for rows in slice(max_cells + max_cells // 4 + 1), slice(None):
+        keys = row_hashes(inputs[rows]) + numbers[rows].astype(np.uint64)
+        distinct, cells = np.unique(keys, return_inverse=True)
+        if len(distinct) > max_cells:
+            return None
+        if len(cells) == len(inputs):
+            break
+    return cells
 
 
 def _of_states(of_rows: Indices, of_next: Indices, following: Indices) -> Indices:

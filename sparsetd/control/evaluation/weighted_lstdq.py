@@ -19,6 +19,7 @@ import scipy.linalg as la
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal, row_slices
+from sparsetd._utils.threads import map_spans
 from sparsetd.control.evaluation.designs import Blocks, Design, Steps
 from sparsetd.systems.iterative import IterativeSolver
 
@@ -32,10 +33,10 @@ _MAX_HELD_ENTRIES = 1 << 23
 
 @dataclass(frozen=True)
 class Reference:
-    """V₀ at each row's state, and at its next state."""
+    """V₀ at each row's state, and the row's TD error δ₀."""
 
     values: Floats
-    next_values: Floats
+    td_errors: Floats
 
 
 @dataclass(frozen=True)
@@ -46,75 +47,83 @@ class Solution:
     """h."""
     td_errors: Floats
     q: Floats
-    next_values: Floats
     initial_values: Floats
     """V at each initial state."""
 
 
 class WeightedLstdq:
+    """With rows √ρ·x in X and √ρ·(x − γx′) in D, the matrix A is XᵀD."""
+
     def __init__(self, design: Design, steps: Steps, ratios: Floats) -> None:
         """`ratios` are the steps' ρ."""
         self._design = design
         self._steps = steps
-        self._ratios = ratios / ratios.mean()
-        self._spans = list(row_slices(len(steps.rows), design.width, _TILE_ENTRIES))
+        self._roots = np.sqrt(ratios / ratios.mean())
+        self._held_tiles: dict[int, tuple[Blocks, Blocks]] = {}
 
-    def solve(
-        self, rewards: Floats, reference: Reference, initial: Indices, probabilities: Matrix
-    ) -> Solution:
-        """`rewards` and `reference` cover all rows. `probabilities` are π at the `initial` ones."""
-        steps = self._steps
-        values = reference.values[steps.rows]
-        next_values = reference.next_values[steps.rows]
-        errors = rewards[steps.rows] + steps.discounts * next_values - values
-        matrix: Matrix = 0
-        b = np.zeros(self._design.size)
-        for span, features, next_features in self._tiles():
-            weighted = [_scaled(block, self._ratios[span]).T for block in features]
-            differences = [
-                block - _scaled(next_block, steps.discounts[span])
-                for block, next_block in zip(features, next_features, strict=True)
-            ]
-            matrix = matrix + _block_products(weighted, differences)
-            b += np.concatenate([block @ errors[span] for block in weighted])
+    def solve(self, reference: Reference, initial: Indices, probabilities: Matrix) -> Solution:
+        """`reference` covers all rows. `probabilities` are π at the `initial` ones."""
+        design = self._design
+        rows = self._steps.rows
+        errors = reference.td_errors[rows]
+        sums = map_spans(functools.partial(self._sums, errors), len(rows), design.width)
+        matrix, b = map(sum, zip(*sums, strict=True))
 
-        first = self._design.features(initial, probabilities)
-        solve, solve_adjoint = _solvers(matrix, self._design.ridge)
-        w = solve(b)
+        first = design.features(initial, probabilities)
+        solve, solve_adjoint = _solvers(matrix, design.ridge)
+        w = solve(dense(b))
         u = solve_adjoint(np.concatenate([block.mean(axis=0) for block in first]))
 
-        weights, q_corrections, next_corrections = np.empty((3, len(steps.rows)))
-        for span, features, next_features in self._tiles():
-            weights[span] = self._ratios[span] * _times(features, u)
-            q_corrections[span] = _times(features, w)
-            next_corrections[span] = _times(next_features, w)
+        xu, xw, dw = np.empty((3, len(rows)))
+
+        def multiply(span: slice) -> None:
+            for tile, features, differences in self._tiles(span):
+                xu[tile] = _times(features, u)
+                xw[tile] = _times(features, w)
+                dw[tile] = _times(differences, w)
+
+        map_spans(multiply, len(rows), design.width)
         return Solution(
-            weights=weights,
-            td_errors=errors + steps.discounts * next_corrections - q_corrections,
-            q=values + q_corrections,
-            next_values=next_values + next_corrections,
+            weights=xu * self._roots,
+            td_errors=errors - dw / self._roots,
+            q=reference.values[rows] + xw / self._roots,
             initial_values=reference.values[initial] + _times(first, w),
         )
 
-    def _tiles(self) -> Iterator[tuple[slice, Blocks, Blocks]]:
-        """x and x′ of some steps at a time."""
-        is_small = len(self._steps.rows) * self._design.width <= _MAX_HELD_ENTRIES
-        return iter(self._held_tiles) if is_small else map(self._tile, self._spans)
+    def _sums(self, errors: Floats, span: slice) -> tuple[Matrix, Floats]:
+        """What some of the steps add to A and to Σ ρ·x·δ₀."""
+        matrix: Matrix = 0
+        b = np.zeros(self._design.size)
+        for tile, features, differences in self._tiles(span):
+            transposed = [block.T for block in features]
+            matrix = matrix + _block_products(transposed, differences)
+            targets = self._roots[tile] * errors[tile]
+            b += np.concatenate([block @ targets for block in transposed])
+        return matrix, b
 
-    @functools.cached_property
-    def _held_tiles(self) -> list[tuple[slice, Blocks, Blocks]]:
-        return list(map(self._tile, self._spans))
+    def _tiles(self, span: slice) -> Iterator[tuple[slice, Blocks, Blocks]]:
+        """X and D on `span`, a few rows at a time."""
+        width = self._design.width
+        for part in row_slices(span.stop - span.start, width, _TILE_ENTRIES):
+            tile = slice(span.start + part.start, span.start + part.stop)
+            blocks = self._held_tiles.get(tile.start) or self._blocks(tile)
+            if len(self._roots) * width <= _MAX_HELD_ENTRIES:
+                self._held_tiles[tile.start] = blocks
+            yield tile, *blocks
 
-    def _tile(self, span: slice) -> tuple[slice, Blocks, Blocks]:
+    def _blocks(self, tile: slice) -> tuple[Blocks, Blocks]:
+        """Features are linear in the probabilities, so it is those that take √ρ and −γ."""
         steps = self._steps
-        actions = steps.actions[span]
-        entries = np.ones(len(actions)), actions, np.arange(len(actions) + 1)
-        taken = sp.csr_array(entries, (len(actions), steps.n_actions))
-        return (
-            span,
-            self._design.features(steps.rows[span], taken),
-            self._design.features(steps.following[span], steps.next_probabilities[span]),
-        )
+        roots = self._roots[tile]
+        entries = roots, steps.actions[tile], np.arange(len(roots) + 1)
+        taken = sp.csr_array(entries, (len(roots), steps.n_actions))
+        ahead = steps.next_probabilities[tile]
+        ahead.data = ahead.data * np.repeat(-roots * steps.discounts[tile], np.diff(ahead.indptr))
+        features = self._design.features(steps.rows[tile], taken)
+        differences = self._design.features(steps.following[tile], ahead)
+        for index, block in enumerate(features):
+            differences[index] += block
+        return features, differences
 
 
 def _block_products(left: Blocks, right: Blocks) -> Matrix:
@@ -127,10 +136,6 @@ def _block_products(left: Blocks, right: Blocks) -> Matrix:
 def _times(blocks: Blocks, weights: Floats) -> Floats:
     parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1])
     return dense(sum(block @ part for block, part in zip(blocks, parts, strict=True)))
-
-
-def _scaled(rows: Matrix, factors: Floats) -> Matrix:
-    return sp.diags_array(factors) @ rows if sp.issparse(rows) else rows * factors[:, None]
 
 
 def _solvers(matrix: Matrix, ridge: Floats) -> tuple[Callable[[Floats], Floats], ...]:
