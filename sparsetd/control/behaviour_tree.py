@@ -16,7 +16,17 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtri, xlogy
 
-from sparsetd._utils.arrays import Array, Floats, Indices, Matrix, dense, reciprocal, tiles, times
+from sparsetd._utils.arrays import (
+    Array,
+    Floats,
+    Indices,
+    Matrix,
+    dense,
+    reciprocal,
+    row_slices,
+    stored_width,
+    times,
+)
 from sparsetd.control.indexing import unique_inverse
 from sparsetd.predict.partition import BehaviourTree
 
@@ -146,7 +156,8 @@ def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver)
     n_rows = action_counts.sum()
     entries = choices.counts, (choices.actions, choices.states)
     counts = sp.csc_array(entries, (choices.n_actions, n_states))
-    sums = dense(sum(counts[:, rows] @ block for rows, block in tiles(features)))
+    tiles = row_slices(n_states, stored_width(features), 1 << 18)
+    sums = dense(sum(counts[:, rows] @ features[rows] for rows in tiles))
     centred_sums = sums - np.outer(action_counts / n_rows, sums.sum(axis=0))
     between_squares = reciprocal(dense(action_counts)) @ centred_sums**2
     columns = np.argsort(-between_squares, kind="stable")[:_MAX_COLUMNS]

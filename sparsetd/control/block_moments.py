@@ -21,13 +21,18 @@ _CANCELLED = 1e-13
 """A difference of two sums of squares that is below this share of them is rounding."""
 
 
+type _KnownCross = tuple[Matrix, Floats]
+"""A policy's probabilities, and its blocks of XᵀX′."""
+
+
 class BlockMoments:
     """The moments of the state–action features X of an empirical MDP, before any scaling."""
 
     def __init__(self, mdp: EmpiricalMdp) -> None:
         self.mdp = mdp
-        self._known: dict[DecisionPoints, tuple[Matrix, Floats]] = {}
-        """The probabilities of the last policy on some decision points, and its `cross`."""
+        self._last: dict[DecisionPoints, _KnownCross] = {}
+        self._first: dict[DecisionPoints, _KnownCross] = {}
+        """Of the policies that were met on each set of decision points."""
 
     @property
     def are_compact(self) -> bool:
@@ -65,15 +70,16 @@ class BlockMoments:
         """The actions' blocks of XᵀX′, by [block, feature, next block, next feature]."""
         points = policy.points
         probabilities = policy.probabilities
-        known = self._known.get(points) or self._inherited(points)
+        known = self._last.get(points) or self._inherited(points)
         if known and (change := probabilities - known[0]).nnz <= probabilities.nnz:
             blocks = known[1] + self._cross_products(points, change) if change.nnz else known[1]
         else:
             blocks = self._cross_products(points, probabilities)
-        self._known[points] = probabilities, blocks
+        self._last[points] = probabilities, blocks
+        self._first.setdefault(points, self._last[points])
         return blocks
 
-    def _inherited(self, points: DecisionPoints) -> tuple[Matrix, Floats] | None:
+    def _inherited(self, points: DecisionPoints) -> _KnownCross | None:
         return None
 
     def _cross_products(self, points: DecisionPoints, probabilities: Matrix) -> Floats:
@@ -91,7 +97,7 @@ class BlockMoments:
 class FoldMoments(BlockMoments):
     """The moments of the rows of `whole` that are not held out, from a pass over those that are.
 
-    Each policy's start from those of the last one that `whole` has met.
+    XᵀX′ starts from that of the first policy that `whole` met, which a fold's first resembles.
     """
 
     def __init__(self, whole: BlockMoments, is_held_out: Mask) -> None:
@@ -116,10 +122,10 @@ class FoldMoments(BlockMoments):
         is_filled = self.gram_diagonal.reshape(*blocks.shape[:2], 1, 1) > 0
         return np.asarray(blocks * is_filled)
 
-    def _inherited(self, points: DecisionPoints) -> tuple[Matrix, Floats] | None:
-        if points not in self._whole._known:
+    def _inherited(self, points: DecisionPoints) -> _KnownCross | None:
+        if points not in self._whole._first:
             return None
-        probabilities, blocks = self._whole._known[points]
+        probabilities, blocks = self._whole._first[points]
         policy = Policy(self.mdp.data, points, probabilities)
         return probabilities, blocks - self.held_out.cross(policy)
 
@@ -137,22 +143,22 @@ def _cross_products(mdp: EmpiricalMdp, points: DecisionPoints, probabilities: Ma
     """Σ N(s, a, s′)·π(a′ | s′)·x(s)·x(s′)ᵀ in the block of each a and a′."""
     pairs = mdp.pairs
     n_actions = pairs.n_actions
-    # A choice is an (s′, a′) with a probability. A term is a pair (s, a) that leads to a choice.
-    choices = probabilities.tocoo(copy=False)
-    terms = mdp.transitions(points)[:, choices.row].tocoo(copy=False)
+    # A term is a transition (s, a, s′) with an action a′ that has a probability there.
+    transitions = mdp.transitions(points)
+    terms = probabilities[transitions.col].tocoo(copy=False)
     # Narrow integers sort by radix.
     block_type = np.min_scalar_type(n_actions**2)
     blocks = np.zeros(_shape(mdp))
     # Sorted by block, each run of terms is one matrix product. Neighbouring terms share their
     # states, which stay in the cache if few are sorted at a time.
     for tile in row_slices(terms.nnz, 1, max(_TERMS_PER_PRODUCT * n_actions**2, 1 << 15)):
-        pair = terms.row[tile]
-        choice = terms.col[tile]
-        block = (pairs.actions.take(pair) * n_actions + choices.col.take(choice)).astype(block_type)
+        transition = terms.row[tile].astype(np.intp)
+        pair = transitions.row.take(transition)
+        block = (pairs.actions.take(pair) * n_actions + terms.col[tile]).astype(block_type)
         order = np.argsort(block, kind="stable")
         states = pairs.states.take(pair)[order]
-        next_states = points.states.take(choices.row.take(choice))[order]
-        weights = (terms.data[tile] * choices.data.take(choice))[order]
+        next_states = points.states.take(transitions.col.take(transition))[order]
+        weights = (transitions.data.take(transition) * terms.data[tile])[order]
         bounds = np.searchsorted(block[order], np.arange(n_actions**2 + 1))
         for index, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
             action, next_action = divmod(index, n_actions)

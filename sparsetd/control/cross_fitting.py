@@ -67,7 +67,7 @@ def cross_fit(
     # scikit-learn's loops would only queue for the interpreter.
     is_large = data.n_rows * data.states.n_features > _MIN_THREADED_ENTRIES
     jobs = [_ALL_ROWS] if too_few else [_ALL_ROWS, *range(N_FOLDS)]
-    if training.task.shares_moments:  # The folds start from the moments of the final policy.
+    if training.task.shares_moments:  # The folds start from the moments of all rows.
         run(jobs.pop(0))
     thread_map(run, jobs, is_large and options.regressor == "linear")
 

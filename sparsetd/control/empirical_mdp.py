@@ -91,11 +91,12 @@ class EmpiricalMdp:
         return dense(np.bincount(self.pair_of_row, row_values, len(self.pairs)))
 
     def transitions(self, points: DecisionPoints) -> Matrix:
-        """N(s, a, s′): how often each pair continues to each of `points`, in CSC form."""
+        """N(s, a, s′): how often each pair continues to each of `points`, in COO form."""
         if points not in self._transitions:
             coordinates = self.pair_of_row[self.continues], points.next[self.rows[self.continues]]
             entries = self.weights[self.continues], coordinates
-            self._transitions[points] = sp.csc_array(entries, (len(self.pairs), len(points)))
+            counts = sp.csc_array(entries, (len(self.pairs), len(points)))
+            self._transitions[points] = counts.tocoo(copy=False)
         return self._transitions[points]
 
     def successors(self, policy: Policy) -> SuccessorCounts:

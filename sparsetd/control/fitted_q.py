@@ -50,7 +50,8 @@ def bellman_target_sums(training: TrainingSet, policy: Policy | None, q: Floats)
     else:
         transitions = mdp.transitions(policy.points)
         values = policy.expectation(q)
-    next_value_sums = transitions @ values
+    next_values = transitions.data * values[transitions.col]
+    next_value_sums = np.bincount(transitions.row, next_values, len(mdp.pairs))
     return np.asarray(mdp.reward_sums + training.data.gamma * next_value_sums)
 
 

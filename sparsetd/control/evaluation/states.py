@@ -1,12 +1,12 @@
 """The states as the evaluator sees them: every recorded column, with the history before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, row_slices
 from sparsetd._utils.hashing import row_hashes
 from sparsetd._utils.threads import map_spans, one_blas_thread
 from sparsetd.bases.history import with_history
@@ -119,27 +119,28 @@ def _distinct_states(
     """The inputs and history of the rows' states and of the other next states, and `following`."""
     n_columns = len(terms.inputs.names)
 
-    def read(states: Matrix) -> Floats:
-        return np.hstack(
-            [terms.inputs.of_states(states[:, :n_columns]), dense(states[:, n_columns:])]
-        )
+    def blocks(matrices: Sequence[Matrix]) -> Iterator[tuple[slice, Floats]]:
+        start = 0
+        for matrix in matrices:
+            for rows in row_slices(*matrix.shape):
+                states = matrix[rows]
+                parts = terms.inputs.of_states(states[:, :n_columns]), dense(states[:, n_columns:])
+                yield slice(start + rows.start, start + rows.stop), np.hstack(parts)
+            start += matrix.shape[0]
 
-    def blocks(matrices: Sequence[Matrix]) -> list[tuple[Matrix, slice]]:
-        return [(each, rows) for each in matrices for rows in row_slices(*each.shape)]
-
-    current = np.vstack([read(phi[rows]) for phi, rows in blocks([b.phi for b in batches])])
+    # Room for every next state. The pages that stay unwritten take no memory.
+    values = np.empty((2 * data.n_rows, len(terms.inputs.used) + batches[0].k - n_columns))
+    for span, block in blocks([batch.phi for batch in batches]):
+        values[span] = block
     following = np.where(data.terminated, np.arange(data.n_rows), data.next_row)
-    is_new: Mask = ~data.terminated
-    new_states = []
-    start = 0
-    for phi_next, rows in blocks([batch.phi_next for batch in batches]):
-        block = read(phi_next[rows])
-        span = slice(start, start + len(block))
-        start = span.stop
-        is_new[span] &= ~equal_rows(block, current[following[span]])
-        new_states.append(block[is_new[span]])
-    following[is_new] = data.n_rows + np.arange(np.count_nonzero(is_new))
-    return np.vstack([current, *new_states]), following
+    n_states = data.n_rows
+    for span, block in blocks([batch.phi_next for batch in batches]):
+        is_known = data.terminated[span] | equal_rows(block, values.take(following[span], axis=0))
+        new = np.arange(n_states, n_states + np.count_nonzero(~is_known))
+        values[new] = block[~is_known]
+        following[span][~is_known] = new
+        n_states += len(new)
+    return values[:n_states], following
 
 
 def _varies_within(cells: Indices, policy: Policy) -> bool:

@@ -27,8 +27,8 @@ _MAX_DENSE_SIZE = 1200
 """A sparse system with more unknowns is solved by iteration."""
 
 _TILE_ENTRIES = 1 << 19
-_MAX_HELD_ENTRIES = 1 << 23
-"""With more, the features are made again for the second pass."""
+_MAX_HELD_ENTRIES = 1 << 24
+"""The features of any further steps are made again for the second pass."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class WeightedLstdq:
         for part in row_slices(span.stop - span.start, width, _TILE_ENTRIES):
             tile = slice(span.start + part.start, span.start + part.stop)
             blocks = self._held_tiles.get(tile.start) or self._blocks(tile)
-            if len(self._roots) * width <= _MAX_HELD_ENTRIES:
+            if tile.stop * width <= _MAX_HELD_ENTRIES:
                 self._held_tiles[tile.start] = blocks
             yield tile, *blocks
 
