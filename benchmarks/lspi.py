@@ -1,23 +1,34 @@
-"""LSPI beside the dense NumPy version. A whole fit also measures the policy, by five more runs."""
+"""A policy, learned and measured, beside peers that only learn one.
+
+A whole fit learns six times, once without each fold, and then estimates the policy's value.
+"""
 
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
 import sparsetd
 from benchmarks.measure import race, race_header, timed
 from benchmarks.peers import dense_lspi
-from sparsetd.control.decision_data import DecisionData
-from sparsetd.control.lspi import least_squares_policy_iteration
-from sparsetd.control.lstdq_problem import LstdqProblem
-from sparsetd.control.methods import fit_by_lstdq
-from sparsetd.control.training_set import ControlTask, TrainingSet
-from sparsetd.estimation.fixed_point import Hyperparameters
-from sparsetd.estimation.preparation import Cache, prepare
-from sparsetd.readers.arrays import read_arrays
+from benchmarks.peers.outside import run_peer
+from sparsetd._utils.threads import thread_count
+from tests.support.policy_scenarios import _dosing, dose_learn
 from tests.support.server import Server
+
+TREES = (True, 8, 20, 30)
+"""One model for all actions, the leaves of a tree, the fewest rows in a leaf, and the trees.
+
+With a model for each action, the policy is hardly better than the logged one.
+"""
+ROUNDS = 20
+"""Twice the horizon 1/(1 − γ). Three rounds can do here, but only the true values would show it."""
+
+_MIN_SHARE_OF_GAIN = 0.9
+"""Each learned policy must close this much of the gap between the logged policy and the best."""
+_GLUCOSE = np.linspace(-5, 5, 501)
+_WEIGHT = np.linspace(-4, 4, 81)
+"""The peer's policy comes back as its actions on this grid."""
 
 
 def random_play(n_episodes, n_actions, n_features, length=20):
@@ -47,36 +58,73 @@ def run():
     race_header()
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch, "store")) as server:
         client = sparsetd.Client(server.url)
-        _race(client, n_episodes=2500, n_actions=25, n_features=48, target=10)
-        _race(client, n_episodes=25_000, n_actions=4, n_features=20, target=2)
-        _race(client, n_episodes=250, n_actions=2, n_features=5, target=2)
+        _race_lspi(client, n_episodes=2500, n_actions=25, n_features=48, target=10)
+        _race_lspi(client, n_episodes=25_000, n_actions=4, n_features=20, target=2)
+        _race_lspi(client, n_episodes=250, n_actions=2, n_features=5, target=2)
+        _race_trees(client, n_patients=300, target=5)
+        _race_trees(client, n_patients=3000, target=5)
 
 
-def _policy_iteration(data, options):
-    """The peer's job and no more: from the arrays to the weights."""
-    problem = prepare(read_arrays(data), sparsetd.FitOptions(**options), Cache(), lambda done: None)
-    task = ControlTask.of(DecisionData.of(problem))
-    training = TrainingSet(task, task.mdp)
-    unpenalised = Hyperparameters(lam=0, alpha=0, relax=0)
-    logged = fit_by_lstdq(training, training.logged_policy, unpenalised)
-    fit = least_squares_policy_iteration(training, logged, unpenalised)
-    weights, _ = LstdqProblem.of(training, training.logged_policy).reported_weights(
-        fit.model.weights
-    )
-    return SimpleNamespace(weights=weights.reshape(training.data.n_actions, -1))
-
-
-def _race(client, n_episodes, n_actions, n_features, target):
+def _race_lspi(client, n_episodes, n_actions, n_features, target):
     data = random_play(n_episodes, n_actions, n_features)
     options = {"gamma": 0.8, "method": "lstd", "policy": "optimal"}
     shape = f"{len(data['phi']):,} × {n_features}, {n_actions} actions"
     repeats = 1 if n_actions > 20 else 3
     theirs, expected = timed(lambda: dense_lspi.fit(**data, gamma=0.8, count=n_actions), repeats)
     for interface, fit in (
-        ("LSPI alone", lambda: _policy_iteration(data, options)),
         ("whole fit", lambda: sparsetd.fit(**data, **options)),
         ("upload and fit by client", lambda: client.fit(client.upload(data), **options)),
     ):
-        ours, model = timed(fit, 3)
+        ours, model = timed(fit, repeats)
         np.testing.assert_allclose(model.weights, expected, atol=1e-2)
         race(f"{shape}, {interface}", "dense NumPy", theirs, ours, target)
+
+
+def _race_trees(client, n_patients, target):
+    case = dose_learn(0, n_patients)
+    enough = case.logged + _MIN_SHARE_OF_GAIN * (case.best - case.logged)
+    n_threads = {1, thread_count()}
+    theirs, their_value = min(fitted_q(case.log, TREES, [ROUNDS], each)[0] for each in n_threads)
+    assert their_value > enough
+    for interface, fit in (
+        ("whole fit", lambda: sparsetd.fit(case.log, **case.options)),
+        ("upload and fit by client", lambda: client.fit(client.upload(case.log), **case.options)),
+    ):
+        ours, model = timed(fit, 3)
+        value = case.true_value(model)
+        assert value > enough
+        work = f"Dosing, {len(case.log):,} rows, {interface}: worth {value:.2f} of {case.best:.2f}"
+        race(work, f"fitted Q with LightGBM: worth {their_value:.2f}", theirs, ours, target)
+
+
+def fitted_q(log, trees, rounds, n_threads):
+    """The peer's seconds, and its policy's true value, after each number of `rounds`."""
+    states = log[["glucose", "weight"]].to_numpy()
+    rows = np.flatnonzero(log["episode"].duplicated(keep="last"))
+    result = run_peer(
+        "fitted_q",
+        states=states[rows],
+        actions=log["action"].to_numpy()[rows],
+        rewards=log["reward"].to_numpy()[rows],
+        next_states=states[rows + 1],
+        terminated=np.zeros(len(rows), bool),
+        gamma=_dosing().gamma,
+        is_numbered=False,
+        asked=np.dstack(np.meshgrid(_GLUCOSE, _WEIGHT, indexing="ij")).reshape(-1, 2),
+        n_threads=n_threads,
+        model=trees,
+        rounds=rounds,
+    )
+    values = [_dosing().value(_policy_on_grid(actions)) for actions in result["reports"]]
+    return list(zip(result["seconds"].tolist(), values, strict=True))
+
+
+def _policy_on_grid(actions):
+    def nearest(grid, values):
+        return np.searchsorted((grid[:-1] + grid[1:]) / 2, values)
+
+    def policy(state, t):
+        table = actions.reshape(len(_GLUCOSE), len(_WEIGHT))
+        return table[nearest(_GLUCOSE, state["glucose"]), nearest(_WEIGHT, state["weight"])]
+
+    return policy

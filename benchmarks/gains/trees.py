@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from benchmarks.gains import gym
+from benchmarks.gains import gym, physics
 from benchmarks.peers.outside import run_peer
 
 MODELS = [*itertools.product((False, True), (8, 64), (1, 20)), (True, 256, 1)]
@@ -36,7 +36,10 @@ def true_values(name, seed, model, rounds):
         rewards=log["reward"].to_numpy(float)[rows],
         next_states=states[rows + ~terminated[rows]],
         terminated=terminated[rows],
-        n_states=len(truth.states) if truth else 0,
+        gamma=physics.GAMMA,
+        is_numbered=truth is not None,
+        asked=np.arange(len(truth.states) if truth else 0, dtype=float)[:, None],
+        n_threads=1,
         model=model,
         rounds=rounds,
     )["reports"]

@@ -1,10 +1,11 @@
 """Fitted Q iteration with LightGBM: python fitted_q.py problem.npz result.npz.
 
-After each number of `rounds` it reports on the greedy policy: its action in each of `n_states`
-numbered states, or without those its true value on CartPole.
+After each number of `rounds` it reports the seconds so far, and on the greedy policy: its action in
+each of the states `asked`, or without those its true value on CartPole.
 """
 
 import sys
+import time
 from pathlib import Path
 
 import lightgbm
@@ -20,10 +21,11 @@ N_ROLLOUTS = 200
 class Regression:
     """Equal inputs are one weighted row, which gives the same squared loss at less cost."""
 
-    def __init__(self, inputs, labels, leaves, rows_in_leaf):
+    def __init__(self, inputs, labels, n_threads, leaves, rows_in_leaf, n_trees=N_TREES):
         inputs, self.row, self.counts = np.unique(
             inputs, axis=0, return_inverse=True, return_counts=True
         )
+        self.n_trees = n_trees
         self.parameters = {
             "num_leaves": leaves,
             "min_sum_hessian_in_leaf": rows_in_leaf,
@@ -36,7 +38,7 @@ class Regression:
             "cat_l2": 0,
             "max_cat_threshold": 512,
             "max_bin": 512 if labels else 255,
-            "num_threads": 1,
+            "num_threads": n_threads,
             "force_col_wise": True,
             "verbose": -1,
         }
@@ -46,24 +48,28 @@ class Regression:
 
     def fit(self, targets):
         self.data.set_label(np.bincount(self.row, targets) / self.counts)
-        self.model = lightgbm.train(self.parameters, self.data, N_TREES, keep_training_booster=True)
+        self.model = lightgbm.train(
+            self.parameters, self.data, self.n_trees, keep_training_booster=True
+        )
 
     def predict(self, inputs):
-        return self.model.predict(inputs, num_threads=1)
+        return self.model.predict(inputs, num_threads=self.parameters["num_threads"])
 
 
 class QFunction:
     """A model for each action, or one `shared` model that has the action as an input."""
 
-    def __init__(self, states, actions, is_numbered, shared, *trees):
+    def __init__(self, states, actions, is_numbered, n_threads, shared, *trees):
         self.actions, self.shared = np.unique(actions), shared
         labels = [0] if is_numbered else []
         if shared:
             inputs, labels = np.column_stack([states, actions]), [*labels, states.shape[1]]
-            self.parts = [(slice(None), Regression(inputs, labels, *trees))]
+            self.parts = [(slice(None), Regression(inputs, labels, n_threads, *trees))]
         else:
             groups = [actions == action for action in self.actions]
-            self.parts = [(rows, Regression(states[rows], labels, *trees)) for rows in groups]
+            self.parts = [
+                (rows, Regression(states[rows], labels, n_threads, *trees)) for rows in groups
+            ]
 
     def fit(self, targets):
         for rows, part in self.parts:
@@ -76,9 +82,9 @@ class QFunction:
         return np.array([self.parts[0][1].predict(each) for each in inputs])
 
 
-def report(q, n_states):
-    if n_states:
-        return q(np.arange(n_states, dtype=float)[:, None]).argmax(axis=0)
+def report(q, asked):
+    if len(asked):
+        return q(asked).argmax(axis=0)
 
     def policy(columns, t):
         return q(np.column_stack(list(columns.values()))).argmax(axis=0)
@@ -87,16 +93,21 @@ def report(q, n_states):
 
 
 def reports(problem):
-    n_states, rounds = int(problem["n_states"]), problem["rounds"].tolist()
-    q = QFunction(problem["states"], problem["actions"], n_states > 0, *problem["model"].tolist())
+    start = time.perf_counter()
+    rounds = problem["rounds"].tolist()
+    settings = bool(problem["is_numbered"]), int(problem["n_threads"]), *problem["model"].tolist()
+    q = QFunction(problem["states"], problem["actions"], *settings)
     next_states, next_of_row = np.unique(problem["next_states"], axis=0, return_inverse=True)
-    discounts, next_values = physics.GAMMA * ~problem["terminated"], 0.0
+    discounts, next_values = problem["gamma"] * ~problem["terminated"], 0.0
     for done in range(1, max(rounds) + 1):
         q.fit(problem["rewards"] + discounts * next_values)
         next_values = q(next_states).max(axis=0)[next_of_row]
         if done in rounds:
-            yield report(q, n_states)
+            seconds = time.perf_counter() - start
+            yield seconds, report(q, problem["asked"])
+            start = time.perf_counter() - seconds
 
 
 if __name__ == "__main__":
-    np.savez(sys.argv[2], reports=list(reports(dict(np.load(sys.argv[1])))))
+    seconds, policies = zip(*reports(dict(np.load(sys.argv[1]))), strict=True)
+    np.savez(sys.argv[2], seconds=seconds, reports=policies)

@@ -253,8 +253,9 @@ def dose_always(seed):
 
 
 @_scenario
-def dose_learn(seed):
-    return learning(_visits(_dosing().world, 300, seed), _dosing(), _glucose(0.6, _if_high).value)
+def dose_learn(seed, n_patients=300):
+    log = _visits(_dosing().world, n_patients, seed)
+    return learning(log, _dosing(), _glucose(0.6, _if_high).value)
 
 
 # Actions that do nothing. No confounder goes unrecorded.
