@@ -156,8 +156,8 @@ def _split_variables(features: Matrix, choices: Choices, solve_gram: GramSolver)
     n_rows = action_counts.sum()
     entries = choices.counts, (choices.actions, choices.states)
     counts = sp.csc_array(entries, (choices.n_actions, n_states))
-    tiles = row_slices(n_states, stored_width(features), 1 << 18)
-    sums = dense(sum(counts[:, rows] @ features[rows] for rows in tiles))
+    tiles = row_slices(n_states, stored_width(features) + choices.n_actions, 1 << 18)
+    sums = dense(sum(dense(counts[:, rows]) @ features[rows].astype(float) for rows in tiles))
     centred_sums = sums - np.outer(action_counts / n_rows, sums.sum(axis=0))
     between_squares = reciprocal(dense(action_counts)) @ centred_sums**2
     columns = np.argsort(-between_squares, kind="stable")[:_MAX_COLUMNS]

@@ -12,11 +12,13 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix
 from sparsetd.control.decision_data import DecisionData
-from sparsetd.control.evaluation.designs import Design, SharedDesign, Steps, TabularDesign, Terms
+from sparsetd.control.evaluation.designs import Design, Steps, Terms, expectation
 from sparsetd.control.evaluation.markov_test import history_matters
 from sparsetd.control.evaluation.measurement import Measurement
 from sparsetd.control.evaluation.propensities import Propensities
+from sparsetd.control.evaluation.shared_design import SharedDesign
 from sparsetd.control.evaluation.states import EvaluationStates
+from sparsetd.control.evaluation.tabular_design import TabularDesign
 from sparsetd.control.evaluation.weighted_lstdq import Reference, WeightedLstdq
 from sparsetd.control.policy import Policy
 from sparsetd.control.resting_states import resting_states
@@ -166,8 +168,10 @@ class Measurer:
         with np.errstate(all="ignore"):  # A singular system shows in the size of its weights.
             solution = WeightedLstdq(design, steps, ratios).solve(reference, self._initial, first)
         arrivals = np.maximum(solution.weights, 0) * steps.discounts
-        exits = arrivals @ (1 - design.covered(steps.following, steps.next_probabilities))
-        exits += np.mean(1 - design.covered(self._initial, first))
+        exits = arrivals @ (
+            1 - expectation(design.covers, steps.following, steps.next_probabilities)
+        )
+        exits += np.mean(1 - expectation(design.covers, self._initial, first))
 
         def spread(values: Floats, rows: Indices = steps.rows) -> Floats:
             of_all = np.zeros(self._data.n_rows)

@@ -85,7 +85,7 @@ def _term_values(terms: EvaluationTerms, values: Floats) -> Floats:
     features = np.empty((len(values), len(terms.means)), np.float32, order="F")
 
     def fill(span: slice) -> None:
-        for rows in row_slices(span.stop - span.start, features.shape[1], 1 << 20):
+        for rows in row_slices(span.stop - span.start, features.shape[1], 1 << 18):
             features[span][rows] = terms.values(values[span][rows])
 
     map_spans(fill, *features.shape)

@@ -11,7 +11,7 @@ h/ρ lies in the span of the features (Uehara, Huang and Jiang, 2020).
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,15 +20,13 @@ import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, reciprocal, row_slices
 from sparsetd._utils.threads import map_spans
-from sparsetd.control.evaluation.designs import Blocks, Design, Steps
+from sparsetd.control.evaluation.designs import Blocks, Design, Steps, expectation
 from sparsetd.systems.iterative import IterativeSolver
 
 _MAX_DENSE_SIZE = 1200
 """A sparse system with more unknowns is solved by iteration."""
 
-_TILE_ENTRIES = 1 << 19
-_MAX_HELD_ENTRIES = 1 << 24
-"""The features of any further steps are made again for the second pass."""
+_TILE_ENTRIES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -58,13 +56,14 @@ class WeightedLstdq:
         """`ratios` are the steps' ρ."""
         self._design = design
         self._steps = steps
-        self._roots = np.sqrt(ratios / ratios.mean())
-        self._held_tiles: dict[int, tuple[Blocks, Blocks]] = {}
+        self._ratios = ratios / ratios.mean()
+        self._roots = np.sqrt(self._ratios)
 
     def solve(self, reference: Reference, initial: Indices, probabilities: Matrix) -> Solution:
         """`reference` covers all rows. `probabilities` are π at the `initial` ones."""
         design = self._design
-        rows = self._steps.rows
+        steps = self._steps
+        rows = steps.rows
         errors = reference.td_errors[rows]
         sums = map_spans(functools.partial(self._sums, errors), len(rows), design.width)
         matrix, b = map(sum, zip(*sums, strict=True))
@@ -74,45 +73,31 @@ class WeightedLstdq:
         w = solve(dense(b))
         u = solve_adjoint(np.concatenate([block.mean(axis=0) for block in first]))
 
-        xu, xw, dw = np.empty((3, len(rows)))
-
-        def multiply(span: slice) -> None:
-            for tile, features, differences in self._tiles(span):
-                xu[tile] = _times(features, u)
-                xw[tile] = _times(features, w)
-                dw[tile] = _times(differences, w)
-
-        map_spans(multiply, len(rows), design.width)
+        q, adjoint = design.q_functions(np.array([w, u]))
+        corrections = q(rows, steps.actions)
+        next_corrections = expectation(q, steps.following, steps.next_probabilities)
         return Solution(
-            weights=xu * self._roots,
-            td_errors=errors - dw / self._roots,
-            q=reference.values[rows] + xw / self._roots,
-            initial_values=reference.values[initial] + _times(first, w),
+            weights=self._ratios * adjoint(rows, steps.actions),
+            td_errors=errors + steps.discounts * next_corrections - corrections,
+            q=reference.values[rows] + corrections,
+            initial_values=reference.values[initial] + expectation(q, initial, probabilities),
         )
 
     def _sums(self, errors: Floats, span: slice) -> tuple[Matrix, Floats]:
         """What some of the steps add to A and to Σ ρ·x·δ₀."""
         matrix: Matrix = 0
         b = np.zeros(self._design.size)
-        for tile, features, differences in self._tiles(span):
+        for part in row_slices(span.stop - span.start, self._design.width, _TILE_ENTRIES):
+            tile = slice(span.start + part.start, span.start + part.stop)
+            features, differences = self._blocks(tile)
             transposed = [block.T for block in features]
             matrix = matrix + _block_products(transposed, differences)
             targets = self._roots[tile] * errors[tile]
             b += np.concatenate([block @ targets for block in transposed])
         return matrix, b
 
-    def _tiles(self, span: slice) -> Iterator[tuple[slice, Blocks, Blocks]]:
-        """X and D on `span`, a few rows at a time."""
-        width = self._design.width
-        for part in row_slices(span.stop - span.start, width, _TILE_ENTRIES):
-            tile = slice(span.start + part.start, span.start + part.stop)
-            blocks = self._held_tiles.get(tile.start) or self._blocks(tile)
-            if tile.stop * width <= _MAX_HELD_ENTRIES:
-                self._held_tiles[tile.start] = blocks
-            yield tile, *blocks
-
     def _blocks(self, tile: slice) -> tuple[Blocks, Blocks]:
-        """Features are linear in the probabilities, so it is those that take √ρ and −γ."""
+        """Some rows of X and D. Features are linear in π, so it is π that takes √ρ and −γ."""
         steps = self._steps
         roots = self._roots[tile]
         entries = roots, steps.actions[tile], np.arange(len(roots) + 1)
@@ -131,11 +116,6 @@ def _block_products(left: Blocks, right: Blocks) -> Matrix:
     if len(products) == 1:
         return products[0][0]
     return sp.block_array([list(map(sp.csr_array, row)) for row in products], format="csr")
-
-
-def _times(blocks: Blocks, weights: Floats) -> Floats:
-    parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1])
-    return dense(sum(block @ part for block, part in zip(blocks, parts, strict=True)))
 
 
 def _solvers(matrix: Matrix, ridge: Floats) -> tuple[Callable[[Floats], Floats], ...]:
