@@ -56,6 +56,7 @@ class BatchConstraint:
             tolerance=np.array(_TIE_TOLERANCE * reward_norm / math.sqrt(mdp.data.n_rows)),
             delays=np.empty(0),
         )
+        self._last_choice: tuple[Floats, tuple[Indices, Support]] | None = None
 
     def max_q(self, q: Floats) -> Floats:
         """max_a Q(s, a) over the supported actions at each decision point; 0 if there is none."""
@@ -72,6 +73,11 @@ class BatchConstraint:
 
     def greedy_actions_and_rule(self, q: Floats) -> tuple[Indices, Support]:
         """`greedy_actions`, and the rule by which a saved model makes the same choices."""
+        if self._last_choice is None or self._last_choice[0] is not q:
+            self._last_choice = q, self._choose(q)
+        return self._last_choice[1]
+
+    def _choose(self, q: Floats) -> tuple[Indices, Support]:
         support = self.support
         ranks = self._ranks
         delays = self._representation.tie_delays(self._mdp, self._partition, support, q)

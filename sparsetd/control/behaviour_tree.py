@@ -82,7 +82,7 @@ class _SplitVariables:
         oblique = self.directions[len(self.columns) :]
         scores = np.empty((len(self.directions), features.shape[0]))
         scores[: len(self.columns)] = dense(features[:, self.columns]).T
-        scores[len(self.columns) :] = times(features, oblique.T).T
+        scores[len(self.columns) :] = oblique @ features.T
         return scores.T
 
 
@@ -220,17 +220,16 @@ def _bin_scores(scores: Floats, counts: Floats) -> Indices:
     is_constant = bin_widths <= 1e-9 * np.abs(scores[0])  # Rounding must not pass for variation.
     centred /= np.where(is_constant, np.inf, bin_widths)
     # The edges are irrational, so that no round value lies on one.
-    positions: Floats = centred + (_N_BINS / 2 + np.pi / 100)
-    return np.clip(positions, 0, _N_BINS - 1).astype(np.intp)
+    centred += _N_BINS / 2 + np.pi / 100
+    return np.clip(centred, 0, _N_BINS - 1, out=centred).astype(np.uint8)
 
 
 def _histograms(bins: Indices, actions: Indices, counts: Floats, n_actions: int) -> Array:
     """The number of rows by split variable, bin and action."""
-    n_variables = bins.shape[1]
-    shape = n_variables, _N_BINS, n_actions
-    positions = (bins + _N_BINS * np.arange(n_variables)) * n_actions + actions[:, None]
-    weights = np.tile(counts, n_variables)
-    return np.bincount(positions.T.ravel(), weights, math.prod(shape)).reshape(shape)
+    offsets = actions * _N_BINS
+    weights = None if (counts == 1).all() else counts
+    histograms = [np.bincount(offsets + each, weights, n_actions * _N_BINS) for each in bins.T]
+    return np.reshape(histograms, (-1, n_actions, _N_BINS)).mT
 
 
 def _g_statistics(counts_below: Array) -> Array:

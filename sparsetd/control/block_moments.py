@@ -17,6 +17,9 @@ from sparsetd.control.policy import Policy
 _TERMS_PER_PRODUCT = 512
 """With fewer terms for each pair of actions, a matrix product costs less than calling it."""
 
+_N_COPIES = 10
+"""Together the folds hold about so many matrices of moments."""
+
 _CANCELLED = 1e-13
 """A difference of two sums of squares that is below this share of them is rounding."""
 
@@ -31,15 +34,16 @@ class BlockMoments:
     def __init__(self, mdp: EmpiricalMdp) -> None:
         self.mdp = mdp
         self._last: dict[DecisionPoints, _KnownCross] = {}
+        """Of the last policy alone."""
         self._first: dict[DecisionPoints, _KnownCross] = {}
-        """Of the policies that were met on each set of decision points."""
+        """Of the first policy on each set of decision points, if the moments are compact."""
 
     @property
     def are_compact(self) -> bool:
-        """Whether the moments are dense, and smaller than the features that they sum."""
+        """Whether the moments are dense, and far smaller than the features that they sum."""
         data = self.mdp.data
         n_entries = len(self.mdp.pairs) * data.states.n_features
-        return data.form == "tall" and data.n_weights**2 <= n_entries
+        return data.form == "tall" and _N_COPIES * data.n_weights**2 <= n_entries
 
     @functools.cached_property
     def reward_products(self) -> Floats:
@@ -75,8 +79,9 @@ class BlockMoments:
             blocks = known[1] + self._cross_products(points, change) if change.nnz else known[1]
         else:
             blocks = self._cross_products(points, probabilities)
-        self._last[points] = probabilities, blocks
-        self._first.setdefault(points, self._last[points])
+        self._last = {points: (probabilities, blocks)}
+        if self.are_compact:
+            self._first.setdefault(points, (probabilities, blocks))
         return blocks
 
     def _inherited(self, points: DecisionPoints) -> _KnownCross | None:
@@ -104,6 +109,10 @@ class FoldMoments(BlockMoments):
         super().__init__(whole.mdp.subset(~is_held_out))
         self._whole = whole
         self.held_out = BlockMoments(whole.mdp.subset(is_held_out))
+
+    @property
+    def are_compact(self) -> bool:
+        return self._whole.are_compact
 
     @functools.cached_property
     def reward_products(self) -> Floats:
@@ -145,28 +154,31 @@ def _cross_products(mdp: EmpiricalMdp, points: DecisionPoints, probabilities: Ma
     n_actions = pairs.n_actions
     # A term is a transition (s, a, s′) with an action a′ that has a probability there.
     transitions = mdp.transitions(points)
-    terms = probabilities[transitions.col].tocoo(copy=False)
+    has_actions = np.diff(probabilities.indptr) > 0
+    active = np.flatnonzero(has_actions.take(transitions.col))
+    terms = probabilities[transitions.col.take(active)].tocoo(copy=False)
     # Narrow integers sort by radix.
     block_type = np.min_scalar_type(n_actions**2)
     blocks = np.zeros(_shape(mdp))
     # Sorted by block, each run of terms is one matrix product. Neighbouring terms share their
     # states, which stay in the cache if few are sorted at a time.
     for tile in row_slices(terms.nnz, 1, max(_TERMS_PER_PRODUCT * n_actions**2, 1 << 15)):
-        transition = terms.row[tile].astype(np.intp)
+        transition = active.take(terms.row[tile])
         pair = transitions.row.take(transition)
         block = (pairs.actions.take(pair) * n_actions + terms.col[tile]).astype(block_type)
         order = np.argsort(block, kind="stable")
         states = pairs.states.take(pair)[order]
         next_states = points.states.take(transitions.col.take(transition))[order]
         weights = (transitions.data.take(transition) * terms.data[tile])[order]
-        bounds = np.searchsorted(block[order], np.arange(n_actions**2 + 1))
-        for index, (start, stop) in enumerate(itertools.pairwise(bounds.tolist())):
-            action, next_action = divmod(index, n_actions)
-            for part in row_slices(stop - start, pairs.block_size):
-                run = slice(start + part.start, start + part.stop)
-                features = pairs.state_features.take(states[run], axis=0)
-                next_features = pairs.state_features.take(next_states[run], axis=0)
-                if (weights[run] != 1).any():
-                    features *= weights[run, None]
-                blocks[action + 1, :, next_action + 1] += features.T @ next_features
+        block = block[order]
+        for part in row_slices(len(order), pairs.block_size):
+            features = pairs.state_features.take(states[part], axis=0)
+            next_features = pairs.state_features.take(next_states[part], axis=0)
+            if (weights[part] != 1).any():
+                features *= weights[part, None]
+            run_starts = np.flatnonzero(np.diff(block[part])) + 1
+            for start, stop in itertools.pairwise([0, *run_starts.tolist(), len(features)]):
+                action, next_action = divmod(int(block[part.start + start]), n_actions)
+                product = features[start:stop].T @ next_features[start:stop]
+                blocks[action + 1, :, next_action + 1] += product
     return blocks

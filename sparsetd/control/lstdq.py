@@ -5,6 +5,8 @@
 A row of X is x(s, a), and the same row of X′ is Σ_a′ π(a′ | s′)·x(s′, a′).
 """
 
+import functools
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -38,14 +40,15 @@ class Lstdq:
         gamma = 0 if policy is None else mdp.data.gamma
 
         def products() -> Products:
-            moments = self.design.moments
             standardizer = self.design.standardizer
-            matrix = moments.td_matrix(policy) if policy and gamma else moments.gram()
+            matrix = self._td_matrix(policy) if policy and gamma else self._gram
             return Products(
                 n=len(mdp.rows),
-                matrix=self._standardized(matrix),
-                b=moments.reward_products * standardizer.scale / standardizer.reward_norm,
-                gram=lambda: self._standardized(moments.gram()),
+                matrix=matrix,
+                b=self.design.moments.reward_products
+                * standardizer.scale
+                / standardizer.reward_norm,
+                gram=lambda: self._gram,
             )
 
         def rows() -> list[TdRows]:
@@ -59,6 +62,13 @@ class Lstdq:
             rows=rows,
             types=block_system_types(self.design),
         )
+
+    def _td_matrix(self, policy: Policy) -> Floats:
+        return self._standardized(self.design.moments.td_matrix(policy))
+
+    @functools.cached_property
+    def _gram(self) -> Floats:
+        return self._standardized(self.design.moments.gram())
 
     def _standardized(self, matrix: Floats) -> Floats:
         """`matrix`, scaled in place on both sides."""

@@ -68,8 +68,8 @@ class ListSearch:
         counts = np.bincount(actions)
         by_count = np.argsort(-counts, kind="stable")
         self._commonest: list[int] = by_count[counts[by_count] > 0][: MAX_LINES + 1].tolist()
-        self._all_rows = _rows(np.ones(len(actions), bool))
-        self._holds = [_rows(each) for each in holds]
+        self._all_rows = (1 << len(actions)) - 1
+        self._holds = [_rows(each) for each in np.ascontiguousarray(holds)]
         self._takes = {action: _rows(actions == action) for action in self._commonest}
         self._allows = {action: _rows(allowed[:, action]) for action in self._commonest}
         self._n_words = -(-len(actions) // 64)
