@@ -69,7 +69,7 @@ def _race_lspi(client, n_episodes, n_actions, n_features, target):
     data = random_play(n_episodes, n_actions, n_features)
     options = {"gamma": 0.8, "method": "lstd", "policy": "optimal"}
     shape = f"{len(data['phi']):,} × {n_features}, {n_actions} actions"
-    repeats = 1 if n_actions > 20 else 3
+    repeats = 1 if n_episodes > 1000 else 3
     theirs, expected = timed(lambda: dense_lspi.fit(**data, gamma=0.8, count=n_actions), repeats)
     for interface, fit in (
         ("whole fit", lambda: sparsetd.fit(**data, **options)),
