@@ -1,14 +1,14 @@
 """The states as the evaluator sees them: every recorded column, with the history before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, Matrix, dense, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Matrix, dense, row_slices
 from sparsetd._utils.hashing import row_hashes
-from sparsetd._utils.threads import one_blas_thread
+from sparsetd._utils.threads import map_spans, one_blas_thread
 from sparsetd.bases.history import with_history
 from sparsetd.bases.measuring import measure_inputs
 from sparsetd.control.decision_data import DecisionData
@@ -31,7 +31,7 @@ class EvaluationStates:
 
     terms: EvaluationTerms
     features: Floats
-    """The standardized terms of each state, in single precision."""
+    """The standardized terms of each state, in single precision, stored term by term."""
     following: Indices
     """The state that each row leads to; its own if it is terminated."""
     cells: Indices | None
@@ -61,26 +61,48 @@ class EvaluationStates:
 
         batches = with_history(batches, terms.expansion.history, terms.inputs, question.actions)
         values, following = _distinct_states(data, batches, terms)
-        features = np.empty((len(values), len(terms.means)), np.float32)
-        for rows in row_slices(len(values), features.shape[1], 1 << 20):
-            features[rows] = terms.values(values[rows])
+        features = _term_values(terms, values)
 
-        keys = row_hashes(values[:, : len(terms.inputs.used)])
         is_table = recorded.is_local and data.states.tabular
+        numbers = np.zeros(len(values), np.int64)
         if recorded.is_local:
             numbers = _of_states(data.states.current, data.states.next, following)
-            keys += numbers.astype(np.uint64)
             local = sp.csr_array(data.states.features[numbers] * np.sqrt(data.n_rows))
         else:
             local = fixed_effects(terms, values, data.clusters.labels)
-        distinct, cells = np.unique(keys, return_inverse=True)
-        if data.n_rows < _MIN_ROWS_PER_CELL * len(distinct) and not is_table:
+        max_cells = len(values) if is_table else data.n_rows // _MIN_ROWS_PER_CELL
+        cells = _cells(values[:, : len(terms.inputs.used)], numbers, max_cells)
+        if cells is None:
             return cls(terms, features, following, None, local, generalises=True)
         if is_linked and any(_varies_within(cells[: data.n_rows], each) for each in policies):
             steps = _of_states(data.steps, data.steps + 1, following)
-            _, cells = np.unique(steps * len(distinct) + cells, return_inverse=True)
+            _, cells = np.unique(steps * (cells.max() + 1) + cells, return_inverse=True)
         generalises = not (is_table or terms.inputs.are_one_category)
         return cls(terms, features, following, cells, local if generalises else None, generalises)
+
+
+def _term_values(terms: EvaluationTerms, values: Floats) -> Floats:
+    features = np.empty((len(values), len(terms.means)), np.float32, order="F")
+
+    def fill(span: slice) -> None:
+        for rows in row_slices(span.stop - span.start, features.shape[1], 1 << 18):
+            features[span][rows] = terms.values(values[span][rows])
+
+    map_spans(fill, *features.shape)
+    return features
+
+
+def _cells(inputs: Floats, numbers: Indices, max_cells: int) -> Indices | None:
+    """A number for each distinct row of `inputs` and `numbers`; None if there are too many."""
+    # Where states do not recur, the first rows show it.
+    for rows in slice(max_cells + max_cells // 4 + 1), slice(None):
+        keys = row_hashes(inputs[rows]) + numbers[rows].astype(np.uint64)
+        distinct, cells = np.unique(keys, return_inverse=True)
+        if len(distinct) > max_cells:
+            return None
+        if len(cells) == len(inputs):
+            break
+    return cells
 
 
 def _of_states(of_rows: Indices, of_next: Indices, following: Indices) -> Indices:
@@ -97,27 +119,28 @@ def _distinct_states(
     """The inputs and history of the rows' states and of the other next states, and `following`."""
     n_columns = len(terms.inputs.names)
 
-    def read(states: Matrix) -> Floats:
-        return np.hstack(
-            [terms.inputs.of_states(states[:, :n_columns]), dense(states[:, n_columns:])]
-        )
+    def blocks(matrices: Sequence[Matrix]) -> Iterator[tuple[slice, Floats]]:
+        start = 0
+        for matrix in matrices:
+            for rows in row_slices(*matrix.shape):
+                states = matrix[rows]
+                parts = terms.inputs.of_states(states[:, :n_columns]), dense(states[:, n_columns:])
+                yield slice(start + rows.start, start + rows.stop), np.hstack(parts)
+            start += matrix.shape[0]
 
-    def blocks(matrices: Sequence[Matrix]) -> list[tuple[Matrix, slice]]:
-        return [(each, rows) for each in matrices for rows in row_slices(*each.shape)]
-
-    current = np.vstack([read(phi[rows]) for phi, rows in blocks([b.phi for b in batches])])
+    # Room for every next state. The pages that stay unwritten take no memory.
+    values = np.empty((2 * data.n_rows, len(terms.inputs.used) + batches[0].k - n_columns))
+    for span, block in blocks([batch.phi for batch in batches]):
+        values[span] = block
     following = np.where(data.terminated, np.arange(data.n_rows), data.next_row)
-    is_new: Mask = ~data.terminated
-    new_states = []
-    start = 0
-    for phi_next, rows in blocks([batch.phi_next for batch in batches]):
-        block = read(phi_next[rows])
-        span = slice(start, start + len(block))
-        start = span.stop
-        is_new[span] &= ~equal_rows(block, current[following[span]])
-        new_states.append(block[is_new[span]])
-    following[is_new] = data.n_rows + np.arange(np.count_nonzero(is_new))
-    return np.vstack([current, *new_states]), following
+    n_states = data.n_rows
+    for span, block in blocks([batch.phi_next for batch in batches]):
+        is_known = data.terminated[span] | equal_rows(block, values.take(following[span], axis=0))
+        new = np.arange(n_states, n_states + np.count_nonzero(~is_known))
+        values[new] = block[~is_known]
+        following[span][~is_known] = new
+        n_states += len(new)
+    return values[:n_states], following
 
 
 def _varies_within(cells: Indices, policy: Policy) -> bool:
