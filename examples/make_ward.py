@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 MAX_SEVERITY = 12
 BREAK_EVEN = 5
@@ -17,6 +18,12 @@ def doctors(patients, rng):
     """Whether each patient gets the drug today."""
     chance = 1 / (1 + np.exp(-0.45 * (patients.severity - 6)))
     return rng.random(len(patients)) < chance
+
+
+def mean_recovery(age, severity, treated):
+    """How far severity falls in a day, before noise with a standard deviation of 1."""
+    benefit = 0.25 * (severity - BREAK_EVEN)
+    return 0.9 - 0.01 * (age - 65) + treated * benefit
 
 
 def simulate(n_patients=1200, seed=0, policy=doctors):
@@ -32,8 +39,7 @@ def simulate(n_patients=1200, seed=0, policy=doctors):
     days = []
     while len(patients):
         treated = np.asarray(policy(patients, rng))
-        benefit = 0.25 * (patients.severity - BREAK_EVEN)
-        recovery = 0.9 - 0.01 * (patients.age - 65) + treated * benefit
+        recovery = mean_recovery(patients.age, patients.severity, treated)
         severity = patients.severity - rng.normal(recovery, 1)
         severity = severity.round().clip(0, MAX_SEVERITY).astype(int)
         treatment = np.where(treated, "drug", "rest")
@@ -51,6 +57,20 @@ def true_stay(policy=doctors, n_patients=100_000):
 def drug_from(severity):
     """The policy that gives the drug at this severity and above."""
     return lambda patients, _rng: patients.severity >= severity
+
+
+def true_days_saved(age):
+    """What the drug today saves at each severity from 1, with the best policy afterwards."""
+    severity = np.arange(1, MAX_SEVERITY + 1)
+    edges = np.append(severity - 0.5, np.inf)
+
+    def transitions(treated):
+        centres = severity - mean_recovery(age, severity, treated)
+        return np.diff(norm.cdf(edges - centres[:, None]))
+
+    staying = transitions(severity > BREAK_EVEN)
+    days_left = np.linalg.solve(np.eye(MAX_SEVERITY) - staying, np.ones(MAX_SEVERITY))
+    return (transitions(False) - transitions(True)) @ days_left
 
 
 if __name__ == "__main__":
