@@ -59,12 +59,14 @@ def _consecutive_runs(breaks: Mask) -> Episodes:
     """Each run of rows as an episode. `breaks[i]` says that a new one begins at row i + 1."""
     is_start = np.concatenate([[True], breaks])
     starts = np.flatnonzero(is_start)
-    number = np.cumsum(is_start) - 1
+    stops = np.append(starts[1:], len(is_start))
+    step = np.arange(len(is_start))
+    step -= np.repeat(starts, stops - starts)
     return Episodes(
-        number=number,
-        step=np.arange(len(number)) - starts[number],
+        number=np.repeat(np.arange(len(starts)), stops - starts),
+        step=step,
         starts=starts,
-        ends=np.append(starts[1:], len(is_start)) - 1,
+        ends=stops - 1,
         ids=np.empty(0, int),
         total=len(starts),
     )
@@ -72,6 +74,8 @@ def _consecutive_runs(breaks: Mask) -> Episodes:
 
 def _join_runs(runs: Episodes, run_ids: Array) -> Episodes:
     """Make one episode of all the runs with one id, for rows that interleave their episodes."""
+    if (run_ids[1:] > run_ids[:-1]).all():
+        return runs
     _, first_runs, id_of_run = np.unique(run_ids, return_index=True, return_inverse=True)
     n_episodes = len(first_runs)
     if n_episodes == runs.total:

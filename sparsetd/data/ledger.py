@@ -7,32 +7,12 @@ The ledger of several batches is that of each, one after another. Only `LoggedRo
 into another array. The names of the fields are a stored format.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
-
-
-@dataclass(frozen=True)
-class Entries:
-    """Arrays of one length, which are indexed and concatenated together."""
-
-    def arrays(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
-
-    def __getitem__(self, index: Array) -> Self:
-        return type(self)(**{name: array[index] for name, array in self.arrays().items()})
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+from sparsetd.data.entries import Entries
 
 
 @dataclass(frozen=True)

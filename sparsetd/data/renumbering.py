@@ -13,6 +13,8 @@ from sparsetd.data.transitions import Transitions
 
 def id_order(ids: Array) -> Indices:
     """The positions that sort `ids`, shorter ones first, so that 2 comes before 10."""
+    if _are_in_order(ids):
+        return np.arange(len(ids))
     return np.lexsort((ids, np.strings.str_len(ids)))
 
 

@@ -69,13 +69,13 @@ def appended_transitions(
     first_step = np.zeros(log.n_episodes, int)
     log, states = stages.steps(log, states, extents, first_step, has_lead_in=first_step > 0)
     stages.require_steps(log)
-    batch, used_steps = pair_steps(log, states, stages.roles, arriving, earlier, is_resumable)
+    batch = pair_steps(log, states, stages.roles, arriving, earlier, is_resumable)
 
     counts = Counts.of(previous)
     n_filled = np.count_nonzero((log.steps.n_rows == 0) & ~log.steps.is_first)
     keeps_open_steps = not (arriving or (previous and previous.lost_last_steps))
     counts = Counts(
-        counts.rows + count_rows(log.steps, used_steps, stages.scan),
+        counts.rows + count_rows(log.steps, batch, arriving, stages.scan),
         counts.n_filled + int(n_filled),
         *(count_open_steps(earlier, batch) if keeps_open_steps else (0, 0)),
     )
@@ -113,7 +113,8 @@ def _continue_log(
         return all_values
 
     steps = _as_steps(resumed.last_steps, resumed_episodes, len(states), log.has_times)
-    steps = steps.followed_by(replace(log.steps, episode=batch_episodes[log.steps.episode]))
+    new_steps = replace(log.steps, episode=batch_episodes[log.steps.episode])
+    steps = Steps.concatenate([steps, new_steps])
     steps = steps[np.argsort(steps.episode, kind="stable")]
     terminated_episodes = resumed_episodes[resumed.last_steps.terminated]
     was_terminated = np.isin(np.arange(len(all_ids)), terminated_episodes)

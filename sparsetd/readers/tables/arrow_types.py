@@ -9,6 +9,7 @@ from sparsetd.data.labels import UUID_BYTES, is_uuid
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables import questions
 
+_USUAL_TYPES = (pa.string(), pa.float64(), pa.int64())
 _BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(UUID_BYTES))
 _UUID_HYPHENS = (8, 12, 16, 20)
 """How many hexadecimal digits stand before each hyphen (RFC 9562)."""
@@ -16,6 +17,8 @@ _UUID_HYPHENS = (8, 12, 16, 20)
 
 def plain_values(name: str, values: pa.Array) -> pa.Array:
     """The values of column `name`, decoded. A UUID becomes its text, and a duration its days."""
+    if values.type in _USUAL_TYPES:
+        return values
     if pa.types.is_dictionary(values.type):
         return plain_values(name, values.dictionary).take(values.indices)
     if pa.types.is_duration(values.type):
@@ -65,4 +68,4 @@ def _supported_type(name: str, arrow_type: pa.DataType) -> pa.DataType:
             questions.leave_out(name),
         )
     is_primitive = types.is_primitive(arrow_type) and not types.is_null(arrow_type)
-    return arrow_type if is_primitive or arrow_type == pa.string() else pa.large_string()
+    return arrow_type if is_primitive else pa.large_string()

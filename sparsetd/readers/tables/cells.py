@@ -31,6 +31,8 @@ N_PROBED_CELLS = 64
 
 _USUAL_BLANKS = sorted({*BLANKS, *map(str.upper, BLANKS), "None"})
 _NOT_A_FLAG = -1
+_FLOAT = pa.float64()
+_TO_FLOAT = pc.CastOptions.unsafe(_FLOAT)
 _DURATION_START = r"(?i)^\pZ*[-+]?([\d.]+\pZday|pt?\d)"
 
 
@@ -80,6 +82,13 @@ class Cells:
         if not is_valid.all():
             raise self.error(is_valid.argmin(), problem, *asked)
 
+    def require_by_code(
+        self, is_valid: Mask, codes: Indices, problem: str, *asked: Question
+    ) -> None:
+        """As `require`, where cell i is valid if `is_valid[codes[i]]`."""
+        if not is_valid.all():
+            self.require(is_valid[codes], problem, *asked)
+
     def unique(self) -> tuple[pa.Array, Indices]:
         """The distinct values, null among them, and the index of each cell's value among these."""
         encoded = pc.dictionary_encode(self.values, null_encoding="encode")
@@ -97,9 +106,10 @@ class Cells:
         distinct, inverse = self.unique()
         words = [casefolded(label(value)) for value in distinct.to_pylist()]
         word_flags = [np.nan if word in BLANKS else FLAGS.get(word, _NOT_A_FLAG) for word in words]
-        flags = np.array(word_flags, float)[inverse]
-        self.require(flags != _NOT_A_FLAG, f"that is neither true nor false. {remedy}", *asked)
-        return np.asarray(flags)
+        flags = np.array(word_flags, float)
+        problem = f"that is neither true nor false. {remedy}"
+        self.require_by_code(flags != _NOT_A_FLAG, inverse, problem, *asked)
+        return np.asarray(flags[inverse])
 
     def has_durations(self) -> bool:
         """Whether some cell starts as only a duration does. 08:30:00 may be a time of day."""
@@ -158,7 +168,7 @@ class NumberParser:
         if cells.is_temporal:
             raise cells.error(cells.is_blank().argmin(), problem, *asked)
         if not cells.is_text:
-            return to_numpy(cells.values.cast(pa.float64(), safe=False))
+            return _as_floats(cells.values)
         plain_numbers = self._cast_text(cells.values)
         if plain_numbers is not None:
             return plain_numbers
@@ -168,7 +178,8 @@ class NumberParser:
             return _read_durations(cells, texts, inverse)
         self.decimal = self.decimal or self._infer_decimal(cells, texts)
         numbers = [number(text, self.decimal or "point") for text in texts]
-        cells.require(np.array([value is not None for value in numbers])[inverse], problem, *asked)
+        is_number = np.array([value is not None for value in numbers])
+        cells.require_by_code(is_number, inverse, problem, *asked)
         self._require_one_unit(cells, list(map(unit_sign, texts)), inverse)
         return np.asarray(np.array(numbers, float)[inverse])
 
@@ -200,8 +211,9 @@ class NumberParser:
         first_sign = next(filter(None, signs), None)
         if first_sign:
             unit = self.units.setdefault(casefolded(cells.name), first_sign)
-            cells.require(
-                np.array([sign in (None, unit) for sign in signs])[inverse],
+            cells.require_by_code(
+                np.array([sign in (None, unit) for sign in signs]),
+                inverse,
                 f"earlier rows are in {unit}. Convert the column to one currency or unit",
             )
 
@@ -215,12 +227,12 @@ class NumberParser:
         if self.decimal == "comma":
             text = pc.replace_substring(text, ",", ".")
         with contextlib.suppress(pa.ArrowInvalid):
-            text[:N_PROBED_CELLS].cast(pa.float64())
-            return to_numpy(text.cast(pa.float64()))
+            _as_floats(text[:N_PROBED_CELLS])
+            return _as_floats(text)
         with contextlib.suppress(pa.ArrowInvalid):
             text = pc.ascii_trim_whitespace(text)
             is_blank = pc.is_in(text, pa.array(_USUAL_BLANKS, text.type))
-            return to_numpy(pc.if_else(is_blank, None, text).cast(pa.float64()))
+            return _as_floats(pc.if_else(is_blank, None, text))
         return None
 
 
@@ -232,8 +244,9 @@ def _are_mostly_durations(texts: list[str]) -> bool:
 def _read_durations(cells: Cells, texts: list[str], inverse: Indices) -> Floats:
     """The days of each cell, given the distinct `texts` and the index of each cell's among them."""
     values = [np.nan if casefolded(text) in BLANKS else days(text) for text in texts]
-    cells.require(
-        np.array([value is not None for value in values])[inverse],
+    cells.require_by_code(
+        np.array([value is not None for value in values]),
+        inverse,
         "other rows hold durations. Write it as they are, such as 3 days 12:00:00",
     )
     return np.asarray(np.array(values, float)[inverse])
@@ -242,7 +255,7 @@ def _read_durations(cells: Cells, texts: list[str], inverse: Indices) -> Floats:
 def starts_with_numbers(text: pa.Array) -> bool:
     """Whether the first cells are plain numbers, none of them blank."""
     try:
-        return not np.isnan(to_numpy(text[:N_PROBED_CELLS].cast(pa.float64()))).any()
+        return not np.isnan(_as_floats(text[:N_PROBED_CELLS])).any()
     except pa.ArrowInvalid:
         return False
 
@@ -250,9 +263,16 @@ def starts_with_numbers(text: pa.Array) -> bool:
 def require_bounded(cells: Cells, numbers: Floats) -> None:
     """Refuse `numbers`, read from `cells`, that exceed `LARGEST_VALUE` in size. NaN passes."""
     cells.require(
-        ~(np.abs(numbers) > LARGEST_VALUE),
+        ~((numbers > LARGEST_VALUE) | (numbers < -LARGEST_VALUE)),
         f"a number must be finite and at most {LARGEST_VALUE:g} in size. Correct it",
     )
+
+
+def _as_floats(values: pa.Array) -> Floats:
+    """NaN for a null. Raises `ArrowInvalid` for text that is not a plain number."""
+    if values.type != _FLOAT:
+        values = pc.call_function("cast", [values], _TO_FLOAT)
+    return to_numpy(values)
 
 
 def to_numpy(values: pa.Array) -> Array:

@@ -158,7 +158,8 @@ class _RaggedRows:
         skipped_later = np.array(self.skipped[self._n_skipped_so_far :], int)
         first = self._last_number + 1
         numbers = np.arange(first, first + n_rows + len(skipped_later))
-        numbers = numbers[~np.isin(numbers, skipped_later)][:n_rows]
+        if len(skipped_later):
+            numbers = numbers[~np.isin(numbers, skipped_later)][:n_rows]
         self._n_skipped_so_far += int(numbers[-1]) - self._last_number - len(numbers)
         self._last_number = int(numbers[-1])
         return numbers
@@ -231,18 +232,20 @@ def _parse_with_python(
     body = itertools.islice(file, dialect.header_end, None)
     remaining_rows = split_rows(body, dialect.separator)
     while True:
-        rows = list(itertools.islice(remaining_rows, rows_per_chunk))
-        if not rows:
-            return
         cells: list[str] = []
-        for line_number, row in rows:
+        line_numbers = []
+        # Rows are dropped at once: a list of them would keep the garbage collector busy.
+        for line_number, row in itertools.islice(remaining_rows, rows_per_chunk):
+            line_numbers.append(line_number)
             if len(row) == width:
                 cells += row
             elif any(map(str.strip, row)):
                 raise _width_error(dialect.header_end + line_number, len(row), width)
             else:
                 cells += [""] * width
-        row_numbers = dialect.header_end + np.array([line_number for line_number, _ in rows])
+        if not line_numbers:
+            return
+        row_numbers = dialect.header_end + np.array(line_numbers)
         columns = {j: pa.array(cells[j::width], pa.string()) for j in {*positions, width - 1}}
         require_closed_quotes(columns[width - 1], row_numbers, dialect)
         yield Chunk({j: columns[j] for j in positions}, row_numbers)

@@ -16,7 +16,7 @@ from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, listing, quoted
 from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, NumberParser
-from sparsetd.readers.tables.role_columns import read_episodes
+from sparsetd.readers.tables.episode_ids import read_episodes
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
-from sparsetd.data.ledger import Entries
+from sparsetd.data.entries import Entries, constant
 from sparsetd.readers.tables.censoring import Censoring
 from sparsetd.readers.tables.fill_limit import FillLimit
 from sparsetd.readers.tables.partial_periods import uncounted_endings
@@ -33,7 +33,7 @@ class Extents(Entries):
 def extents_of_rows(n_rows: Indices, terminated: Mask) -> Extents:
     """The extents where each row is a step."""
     n = len(n_rows)
-    unknown = np.full(n, np.nan)
+    unknown = constant(np.nan, n)
     return Extents(n_rows, terminated, np.ones(n, bool), unknown, unknown, unknown, unknown)
 
 

@@ -57,14 +57,14 @@ def feed_transitions(
     if not stages.period:
         timing = stages.timing_of_rows(replay.log)
 
-    before = outline.before[changed]
+    before = outline.before[changed] if stored else outline.before
     rows = recording.logged_rows(replay, before.serial, stages.carried_features)
     steps, states = stages.steps(
         replay.log, replay.states, extents, replay.first_step, replay.has_lead_in
     )
     if not stored:
         stages.require_steps(steps)
-    batch, _ = pair_steps(steps, states, stages.roles, arriving, (), is_resumable=True)
+    batch = pair_steps(steps, states, stages.roles, arriving, (), is_resumable=True)
     n_numbered = stored.n_numbered if stored else 0
     batch, numbers = recording.number_episodes(batch, replay, before, extents, n_numbered, arriving)
     batch, rows = recording.with_row_states(batch, rows, replay.states, stages.scratch)

@@ -4,6 +4,7 @@ The rules that infer a column's kind from its values are our own heuristics.
 """
 
 import re
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -111,7 +112,7 @@ class FeatureParser:
         """Whether neither the user nor the dataset says what kind of column this is."""
         return not self._is_categorical and self._dataset_column is None
 
-    @property
+    @cached_property
     def _questions(self) -> list[Question]:
         """The ways round a column that cannot be read. A dataset's own column has none."""
         if self._dataset_column:

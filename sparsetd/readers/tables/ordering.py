@@ -1,18 +1,21 @@
 """The rows of a table as steps: sorted by episode and time, with how each episode ends."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from sparsetd._utils.arrays import Array, Indices, Mask
+from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd._utils.sorting import stable_order
+from sparsetd.data.entries import constant
 from sparsetd.data.layout import Reading, Role
 from sparsetd.errors import InputError, Question, quoted
 from sparsetd.readers.tables import questions
+from sparsetd.readers.tables.episode_ids import read_episodes
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.role_columns import (
     ask_for_ending_value,
     read_endings,
-    read_episodes,
     read_propensities,
     read_rewards,
 )
@@ -38,19 +41,7 @@ def order_steps(
     has_times = is_ordered and "time" in scan.cells
     clock = Clock.for_dataset(options.timezone, previous)
     times = _row_times(scan, options, clock, previous, has_times)
-    row_index = np.arange(scan.n_rows)
-    steps = Steps(
-        episode=episode,
-        time=times.values,
-        state_index=row_index,
-        latest_index=row_index,
-        reward=read_rewards(scan, roles),
-        action=actions,
-        propensity=read_propensities(scan, actions),
-        row_number=scan.row_numbers,
-        n_rows=np.ones(scan.n_rows, np.int32),
-    )
-    steps = _sort(steps, is_ending)
+    steps = _sorted_steps(scan, roles, episode, times.values, actions, is_ending)
     last_rows = steps.state_index[steps.is_last]
     log = Log(
         steps=steps,
@@ -71,7 +62,7 @@ def order_steps(
 def require_distinct_times(log: Log, remedy: str, ask: Callable[[], list[Question]] = list) -> None:
     """Refuse two steps of one episode at the same time, with the questions that `ask` gives."""
     steps = log.steps
-    ties = np.flatnonzero((np.diff(steps.time) == 0) & ~steps.is_last[:-1])
+    ties = np.flatnonzero((steps.time[1:] == steps.time[:-1]) & ~steps.is_last[:-1])
     if len(ties):
         i = ties[0]
         raise InputError.of(
@@ -119,13 +110,31 @@ def _row_times(
     return times
 
 
-def _sort(steps: Steps, is_ending: Mask) -> Steps:
+def _sorted_steps(
+    scan: Scan, roles: Roles, episode: Indices, time: Floats, actions: Indices, is_ending: Mask
+) -> Steps:
     """By episode and then by time. Of rows at one time, those that end the episode come last."""
-    episode_change = np.diff(steps.episode)
-    in_order = (episode_change > 0) | ((episode_change == 0) & (np.diff(steps.time) > 0))
-    if in_order.all():
+    row_index = np.arange(scan.n_rows)
+    steps = Steps(
+        episode=episode,
+        time=time,
+        state_index=row_index,
+        latest_index=row_index,
+        reward=read_rewards(scan, roles),
+        action=actions,
+        propensity=read_propensities(scan, actions),
+        row_number=scan.row_numbers,
+        n_rows=constant(np.int32(1), scan.n_rows),
+    )
+    is_tie_in_order = (time[1:] == time[:-1]) & (is_ending[1:] >= is_ending[:-1])
+    follows = (episode[1:] == episode[:-1]) & ((time[1:] > time[:-1]) | is_tie_in_order)
+    if (follows | (episode[1:] > episode[:-1])).all():
         return steps
-    return steps[np.lexsort((is_ending, steps.time, steps.episode))]
+    distinct_times, time_rank = np.unique(time, return_inverse=True)
+    order = stable_order(2 * (episode * len(distinct_times) + time_rank) + is_ending)
+    unindexed = constant(0, scan.n_rows)  # Sorted, the index of the rows is the order itself.
+    steps = replace(steps, state_index=unindexed, latest_index=unindexed)
+    return replace(steps[order], state_index=order, latest_index=order)
 
 
 def _outcome_rows(

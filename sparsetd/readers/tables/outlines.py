@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd.data.entries import constant
 from sparsetd.data.episodes import shared_ids
 from sparsetd.data.ledger import LoggedEpisodes
 from sparsetd.data.renumbering import id_order
@@ -47,7 +48,7 @@ class Outline:
     def of_first_batch(cls, log: Log, by_default: Mask) -> Outline:
         before = entries_or_blanks(None, np.arange(log.n_episodes))
         has_news = np.ones(log.n_episodes, bool)
-        return cls(log, by_default, before, has_news, log.steps, np.full(len(log.steps), -1))
+        return cls(log, by_default, before, has_news, log.steps, constant(-1, len(log.steps)))
 
 
 def join_outlines(

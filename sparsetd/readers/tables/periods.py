@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsetd._utils.arrays import Floats, Mask
+from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.scalars import casefolded, number
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables import questions
@@ -95,8 +95,8 @@ class Period:
     def index(self, times: Floats, origins: Floats) -> Floats:
         """The number of the period that holds each time."""
         if self.monthly:
-            seconds = np.floor(times).astype(int).astype("datetime64[s]")
-            months = seconds.astype("datetime64[M]").astype(int)
+            days = np.floor(times).astype(int) // int(DAY)
+            months = _converted(days, "datetime64[D]", "datetime64[M]")
             return np.asarray(months // self.length, float)
         n_periods = (times - origins) / self.length
         if self.origin is not None:  # The calendar's boundaries are whole seconds, and so exact.
@@ -106,8 +106,8 @@ class Period:
     def start(self, index: Floats, origins: Floats) -> Floats:
         """The time at which the period of each `index` starts."""
         if self.monthly:
-            months = (index * self.length).astype(int).astype("datetime64[M]")
-            return months.astype("datetime64[s]").astype(float)
+            months = (index * self.length).astype(int)
+            return _converted(months, "datetime64[M]", "datetime64[s]").astype(float)
         return origins + index * self.length
 
     def is_start(self, times: Floats, origins: Floats) -> Mask:
@@ -132,3 +132,16 @@ class Period:
         start = self.start(self.index(times, origins), origins)
         end = self.last_moment(times, origins)
         return np.where(times >= end - 0.5 * self._instant, 1.0, (times - start) / (end - start))
+
+
+def _converted(counts: Indices, unit: str, new_unit: str) -> Indices:
+    """Times counted in one unit since 1970, counted in another.
+
+    The calendar is slow to work out, so it is tabulated if that has fewer entries than the times.
+    """
+    first = int(counts.min()) if len(counts) else 0
+    last = int(counts.max()) if len(counts) else 0
+    if last - first >= len(counts):
+        return counts.astype(unit).astype(new_unit).astype(int)
+    table = (first + np.arange(last - first + 1)).astype(unit).astype(new_unit).astype(int)
+    return np.asarray(table[counts - first])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, row_slices
+from sparsetd.data.entries import constant
 from sparsetd.data.layout import Reading, Rows, Withdrawn
 from sparsetd.data.ledger import LoggedEpisodes, LoggedRows, Withdrawals
 from sparsetd.data.transitions import Transitions
@@ -18,15 +19,15 @@ from sparsetd.readers.tables.scratch import Scratch
 
 def logged_rows(replay: Replay, serials: Indices, carried: Indices) -> LoggedRows:
     """The entries of the rows to record, before blanks in the `carried` columns are filled."""
-    steps = replay.log.steps
-    if len(replay.recorded) < len(steps):
-        steps = steps[replay.recorded]
+    steps = replay.recorded
     n_features = replay.states.shape[1]
-    blanks = np.zeros((len(steps), -(-n_features // 8)), np.uint8)
-    is_carried = np.isin(np.arange(n_features), carried)
-    for block in row_slices(len(steps), n_features) if len(carried) else ():
-        is_blank = np.isnan(replay.states[steps.state_index[block]])
-        blanks[block] = np.packbits(is_blank & is_carried, axis=1)
+    blanks = constant(np.zeros(-(-n_features // 8), np.uint8), len(steps))
+    if len(carried):
+        blanks = blanks.copy()
+        is_carried = np.isin(np.arange(n_features), carried)
+        for block in row_slices(len(steps), n_features):
+            is_blank = np.isnan(replay.states[steps.state_index[block]])
+            blanks[block] = np.packbits(is_blank & is_carried, axis=1)
     return LoggedRows(
         serial=serials.astype(np.int32)[steps.episode],
         position=replay.positions.astype(np.int32),
@@ -58,6 +59,8 @@ def number_episodes(
     numbers = np.where(replay.first_step > 0, before.number, -1)
     is_new = has_rows & (numbers < 0)
     numbers[is_new] = n_numbered + np.arange(np.count_nonzero(is_new))
+    if not n_numbered:  # The batch numbers them so already.
+        return batch, numbers
     episodes = replace(
         episodes,
         number=numbers[has_rows][episodes.number],
@@ -90,11 +93,16 @@ def logged_episodes(
         return np.bincount(rows.episode[is_counted], minlength=len(before))
 
     n_used_steps = n_transitions(extents.n_steps, extents.ends & extents.whole, arriving) + is_open
-    opens_step = rows.is_first | (history.step != np.roll(history.step, 1))
+    is_first = rows.is_first
+    shares_step = ~is_first
+    shares_step[1:] &= history.step[1:] == history.step[:-1]
+    n_rows = np.bincount(rows.episode)
+    n_after_until = count(~history.is_kept)
+    n_steps_with_rows = n_rows - n_after_until - count(history.is_kept & shares_step)
     return LoggedEpisodes(
         serial=before.serial,
         id=replay.log.ids if replay.log.has_ids else np.array([""]),
-        first_time=rows.time[rows.is_first],
+        first_time=rows.time[is_first],
         last_time=rows.time[rows.is_last],
         until=extents.stated,
         terminated=replay.log.terminated,
@@ -104,10 +112,10 @@ def logged_episodes(
         whole=extents.whole,
         is_open=is_open,
         number=numbers,
-        n_rows=np.bincount(rows.episode),
+        n_rows=n_rows,
         n_unused=count(history.is_kept & (history.step >= n_used_steps[rows.episode])),
-        n_after_until=count(~history.is_kept),
-        n_filled=extents.n_steps - count(history.is_kept & opens_step),
+        n_after_until=n_after_until,
+        n_filled=extents.n_steps - n_steps_with_rows,
     )
 
 

@@ -33,7 +33,8 @@ class History:
 
     @classmethod
     def of(cls, rows: Steps, extents: Extents, period: Period | None) -> History:
-        position = np.arange(len(rows)) - last_true_index(rows.is_first)
+        position = np.arange(len(rows))
+        position -= last_true_index(rows.is_first)
         if period is None:
             return cls(rows, position, position, np.ones(len(rows), bool))
         index = period.index(rows.time, extents.origin[rows.episode])
@@ -56,7 +57,7 @@ class Replay:
     """The step at which each episode restarts."""
     has_lead_in: Mask
     """Whether an earlier row stands in the period before that, only to be carried forward."""
-    recorded: Indices
+    recorded: Steps
     """The steps of `log` that the ledger must record: from each episode's first new row on."""
     positions: Indices
     """For each of `recorded`, how many rows of its episode come before it."""
@@ -72,7 +73,7 @@ class Replay:
             history=history,
             first_step=np.zeros(log.n_episodes, int),
             has_lead_in=np.zeros(log.n_episodes, bool),
-            recorded=np.arange(len(log.steps)),
+            recorded=log.steps,
             positions=history.position,
         )
 
@@ -141,7 +142,7 @@ def replay_changes(
         history=history,
         first_step=first_step,
         has_lead_in=(first_step > 0) & (period is not None),
-        recorded=np.flatnonzero(is_recorded[picks]),
+        recorded=log.steps[is_recorded[picks]],
         positions=history.position[is_recorded],
     )
 
@@ -163,7 +164,7 @@ def _merge(
         row_number=no_index,
         n_rows=np.ones(n_old, np.int32),
     )
-    rows = old_steps.followed_by(news)
+    rows = Steps.concatenate([old_steps, news])
     first_old_row = np.cumsum(before.n_rows) - before.n_rows
     completes = replaced >= 0
     sources = np.arange(n_old)

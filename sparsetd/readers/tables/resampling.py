@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices
+from sparsetd.data.entries import constant
 from sparsetd.readers.tables.extents import Extents
 from sparsetd.readers.tables.periods import Period
 from sparsetd.readers.tables.steps import Steps, last_true_index
@@ -62,7 +63,8 @@ def _aggregate(
         opens_bin = np.append(True, np.diff(bins) > 0)
         is_at_first_time = rows.time == rows.time[last_true_index(opens_bin)]
         state_row[bins[is_at_first_time]] = positions[is_at_first_time]
-    state_index = rows.latest_index[latest_row]
+    latest_index = rows.latest_index[latest_row]
+    state_index = latest_index.copy()
     state_index[bins] = rows.state_index[state_row[bins]]
     actions = rows.action[last_true_index(rows.is_first | (rows.action >= 0))]
 
@@ -74,8 +76,8 @@ def _aggregate(
         episode=episode,
         time=start_times,
         state_index=state_index,
-        latest_index=rows.latest_index[latest_row],
-        reward=np.bincount(bins, rows.reward, n_bins).astype(float),
+        latest_index=latest_index,
+        reward=np.bincount(bins, rows.reward, n_bins).astype(float, copy=False),
         action=actions[state_row],
         propensity=_sole_propensities(rows, bins, state_row),
         row_number=row_number,
@@ -85,6 +87,8 @@ def _aggregate(
 
 def _sole_propensities(rows: Steps, bins: Indices, state_row: Indices) -> Floats:
     """For each bin, the propensity of its `state_row` if no other row has an action; else NaN."""
+    if np.isnan(rows.propensity).all():
+        return constant(np.nan, len(state_row))
     n_decisions = np.bincount(bins[rows.action >= 0], minlength=len(state_row))
     return np.where(n_decisions == 1, rows.propensity[state_row], np.nan)
 

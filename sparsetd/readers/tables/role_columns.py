@@ -1,33 +1,22 @@
-"""Parsing the columns that have a role: episode ids, actions, propensities, rewards and endings."""
+"""Parsing the columns that have a role: actions, propensities, rewards and endings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.checks import CHANCE_RULE, invalid_chances
-from sparsetd.data.ids import ROUNDED, missing_ids, rounded_ids
+from sparsetd.data.entries import constant
 from sparsetd.data.labels import MAX_ACTIONS, Codebook, caseless_key, label, label_key
 from sparsetd.data.layout import Role
-from sparsetd.data.renumbering import id_order
 from sparsetd.data.scalars import NULL_MARKERS, casefolded, number
 from sparsetd.errors import InputError, Question, listing, quoted
 from sparsetd.readers.tables import questions
-from sparsetd.readers.tables.cells import Cells, to_numpy
+from sparsetd.readers.tables.cells import Cells
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
-
-_TOTAL_WORDS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合計", "総計", "計")
-
-_NEEDS_EPISODE = (
-    "every row needs an episode. Fill it in, or leave such rows out with drop_incomplete=true"
-)
-
-_CHANGED_BY_LABEL = r"[^!-~]|[.,]0+$|(?i)^(true|false)$"
-"""Matches any text that `label` might spell differently."""
 
 _PROBED_ACTIONS = 20 * MAX_ACTIONS
 _MAX_PROBED_SPELLINGS = 2 * MAX_ACTIONS
@@ -52,7 +41,7 @@ def read_actions(scan: Scan, dataset_labels: Sequence[str], as_written: bool = F
     codebook = Codebook(dataset_labels, as_written)
     codes = _encode_actions(scan.cells.get("action"), codebook)
     next_codes = _encode_actions(scan.cells.get("next_action"), codebook)
-    unknown = np.full(scan.n_rows, -1, np.int32)
+    unknown = constant(np.int32(-1), scan.n_rows)
     return Actions(
         codes=unknown if codes is None else codes,
         next_codes=unknown if next_codes is None else next_codes,
@@ -84,15 +73,14 @@ def _blank_actions(cells: Cells, codebook: Codebook) -> set[str]:
 def read_propensities(scan: Scan, actions: Indices) -> Floats:
     """The logged chance of each row's action; NaN where it is blank, or the action is."""
     cells = scan.cells.get("propensity")
-    has_action = actions >= 0
-    if cells is None or not has_action.any():
-        return np.full(scan.n_rows, np.nan)
+    if cells is None or not (actions >= 0).any():
+        return constant(np.nan, scan.n_rows)
     otherwise = "If the column is a measurement, use propensity=none"
     asked = questions.column_for("propensity", [])
     numbers = scan.numbers.read(
         cells, f"A propensity is one such as 0.8 or 80%. {otherwise}", asked
     )
-    chances = np.where(has_action, numbers, np.nan)
+    chances = np.where(actions >= 0, numbers, np.nan)
     cells.require(
         ~invalid_chances(chances),
         f"{CHANCE_RULE}. Write it as 0.8 or 80%, or leave it blank. {otherwise}",
@@ -167,57 +155,3 @@ def _is_among(labels: list[str], wanted: set[str]) -> Mask:
         is_same = keys == caseless_key(text)
         is_wanted |= is_same if is_same.any() else folded == casefolded(text)
     return is_wanted
-
-
-def read_episodes(cells: Cells, literal_ids: bool) -> tuple[Indices, Array]:
-    """The episode number of each row, and the id of each episode.
-
-    Episodes are numbered by their ids, so that the order of the rows changes nothing.
-    `literal_ids` is the user's word that ids such as NA are real ones.
-    """
-    cells.require_short_labels()
-    distinct, inverse = cells.unique()
-    # Distinct values such as 3 and 3.0 may have one label.
-    labels, keys = _id_labels(distinct, cells.is_text)
-    keys, first, id_of_distinct = np.unique(keys, return_index=True, return_inverse=True)
-    ids = labels[first]
-    id_of_row = id_of_distinct[inverse]
-    if ids[0] == "":
-        raise cells.error((id_of_row == 0).argmax(), _NEEDS_EPISODE, questions.DROP_INCOMPLETE)
-    if not literal_ids:
-        _require_real_ids(cells, keys, id_of_row)
-    last_id = id_of_row[-1]
-    names_a_total = casefolded(ids[last_id]).rstrip(":") in _TOTAL_WORDS
-    if names_a_total and np.count_nonzero(id_of_row == last_id) == 1:
-        raise cells.error(len(id_of_row) - 1, "that looks like a row of totals. Remove it")
-    order = id_order(ids)
-    return np.argsort(order)[id_of_row], ids[order]
-
-
-def _id_labels(values: pa.Array, is_text: bool) -> tuple[Array, Array]:
-    """The `label` of each value and its `label_key`, by Arrow's faster cast where that serves."""
-    if is_text:
-        can_cast = not pc.any(pc.match_substring_regex(values, _CHANGED_BY_LABEL)).as_py()
-    else:
-        is_whole_decimal = getattr(values.type, "scale", None) == 0
-        can_cast = pa.types.is_integer(values.type) or is_whole_decimal
-    if can_cast:
-        plain = np.array(pc.fill_null(values.cast(pa.large_string()), "").to_pylist(), str)
-        return plain, plain
-    labels = [label(value) for value in values.to_pylist()]
-    return np.array(labels, str), np.array([label_key(text) for text in labels], str)
-
-
-def _require_real_ids(cells: Cells, ids: Array, id_of_row: Indices) -> None:
-    """Refuse ids that stand for a blank, or that have lost digits and so may merge episodes."""
-    cells.require(
-        ~missing_ids(ids)[id_of_row],
-        f"{_NEEDS_EPISODE}. If that is a real id, list the column under categorical",
-        questions.DROP_INCOMPLETE,
-        questions.as_labels(cells.name),
-    )
-    if pa.types.is_floating(cells.values.type):
-        is_rounded = rounded_ids(to_numpy(cells.values))
-    else:
-        is_rounded = rounded_ids(ids)[id_of_row]
-    cells.require(~is_rounded, ROUNDED)

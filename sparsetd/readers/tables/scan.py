@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsetd._utils.arrays import Floats, Indices, Mask, row_slices
+from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.checks import LARGEST_VALUE
 from sparsetd.data.ids import missing_ids
 from sparsetd.data.layout import Column, Role, Rows
@@ -22,11 +22,11 @@ from sparsetd.readers.tables.sources import Chunk, Source
 _ROW_BYTES = 64
 """About how much memory a row takes beside its state. It counts against the upload's limit."""
 
+_MAX_STRING_BYTES = 1 << 28
+"""Arrow's plain strings allow 2 GB of text in all. This leaves room for changes of spelling."""
+
 _MAX_BLANK_WORD = 32
 """No longer text is a word for a blank."""
-
-_TRANSPOSE_TILE_CELLS = 1 << 15
-"""Few enough to fit the cache."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,9 @@ def scan_table(
     """Read all rows. `dataset_columns` are those of the dataset that the table is appended to."""
     scanner = _Scanner(roles, numbers, dataset_columns, drop_incomplete)
     blocks = scratch.stack(scanner.read_blocks(source, scratch))
+    scan = scanner.finish(blocks)
     pa.default_memory_pool().release_unused()
-    return scanner.finish(blocks)
+    return scan
 
 
 class _Scanner:
@@ -142,10 +143,7 @@ class _Scanner:
         for i in np.flatnonzero(~(largest <= LARGEST_VALUE)).tolist():
             require_bounded(columns[i], by_column[i])
             self._has_blanks[i % n_features] = True
-        block = np.empty((n_rows, len(columns)))
-        for rows in row_slices(n_rows, len(columns), _TRANSPOSE_TILE_CELLS):
-            block[rows] = by_column[:, rows].T
-        return block
+        return np.ascontiguousarray(by_column.T)
 
     def finish(self, blocks: Floats) -> Scan:
         """The scan, given all the `blocks` one above another."""
@@ -162,9 +160,10 @@ class _Scanner:
             if column.kind == "flag":  # It may have been read as codes of labels.
                 states[:, feature] = values
                 self._has_blanks[feature] = np.isnan(values).any()
+        names = self._roles.header.names
         cells = {
-            j: Cells(self._roles.header.names[j], _concatenate(arrays), row_numbers)
-            for j, arrays in self._unparsed.items()
+            j: Cells(names[j], _concatenate(self._unparsed.pop(j)), row_numbers)
+            for j in list(self._unparsed)
         }
         return Scan(
             states=states,
@@ -250,6 +249,6 @@ def _without_rows(columns: dict[int, Cells], is_dropped: Mask) -> dict[int, Cell
 
 
 def _concatenate(arrays: list[pa.Array]) -> pa.Array:
-    if arrays[0].type == pa.string():  # Its 32-bit offsets allow only 2 GB of text.
+    if arrays[0].type == pa.string() and sum(array.nbytes for array in arrays) > _MAX_STRING_BYTES:
         arrays = [array.cast(pa.large_string()) for array in arrays]
     return pa.concat_arrays(arrays)

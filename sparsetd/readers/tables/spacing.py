@@ -30,10 +30,10 @@ def even_gap_range(
     None if no episode has two steps so far.
     """
     steps = log.steps
-    gap_starts = np.flatnonzero(~steps.is_last)
-    if not len(gap_starts):
+    goes_on = ~steps.is_last[:-1]
+    gaps = np.diff(steps.time)[goes_on]
+    if not len(gaps):
         return dataset_range
-    gaps = steps.time[gap_starts + 1] - steps.time[gap_starts]
     shortest = float(gaps.min())
     longest = float(gaps.max())
     if dataset_range:
@@ -46,7 +46,7 @@ def even_gap_range(
     else:
         usual_gap = float(np.sort(gaps)[(len(gaps) - 1) // 2])  # The lower median is a real gap.
     most_unusual = np.abs(np.log(gaps / usual_gap)).argmax()
-    raise _uneven_error(log, int(gap_starts[most_unusual]), usual_gap, ask())
+    raise _uneven_error(log, int(np.flatnonzero(goes_on)[most_unusual]), usual_gap, ask())
 
 
 def _uneven_error(log: Log, i: int, usual_gap: float, asked: list[Question]) -> InputError:

@@ -17,6 +17,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
 from sparsetd.data.continuation import continue_episodes
+from sparsetd.data.entries import take
 from sparsetd.data.episodes import find_episodes
 from sparsetd.data.layout import Rows
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions, unless_all_blank
@@ -34,17 +35,19 @@ def pair_steps(
     arriving: bool,
     earlier: Sequence[Transitions],
     is_resumable: bool,
-) -> tuple[Transitions, Indices]:
-    """The batch of transitions, and the steps that a transition or an open step starts from."""
+) -> Transitions:
+    """The transitions between the log's steps, with the last step of each episode."""
     steps = log.steps
     is_last = steps.is_last
     fully_observed = log.fully_observed
     if fully_observed is None:
         fully_observed = np.ones(log.n_episodes, bool)
-    is_terminal = is_last & (log.terminated & fully_observed)[steps.episode]
+    last = steps[is_last]
+    is_terminal = np.zeros(len(steps), bool)
+    is_terminal[is_last] = (log.terminated & fully_observed)[last.episode]
     from_steps = np.flatnonzero(~is_last if arriving else ~is_last | is_terminal)
     # The next state of a terminal step is never used, so the step stands in for it.
-    to_steps = np.where(is_last[from_steps], from_steps, from_steps + 1)
+    to_steps = from_steps + ~is_last[from_steps]
     reward_steps = to_steps if arriving else from_steps
     _require_rewards(log, reward_steps, roles)
 
@@ -53,33 +56,32 @@ def pair_steps(
     phi_next = RowView(states, steps.state_index[to_steps])
     episodes = find_episodes(phi, phi_next, terminated, steps.episode[from_steps])
     episodes = replace(episodes, ids=log.ids[episodes.ids] if log.has_ids else np.empty(0, int))
-    last_steps = _last_steps(log, steps[is_last], fully_observed, is_resumable)
-    batch = Transitions(
+    last_steps = _last_steps(log, last, fully_observed, is_resumable)
+    return Transitions(
         phi=phi,
         phi_next=phi_next,
         rewards=steps.reward[reward_steps],
         terminated=terminated,
         episodes=continue_episodes(episodes, phi, earlier),
         decisions=Decisions(
-            actions=steps.action[from_steps],
-            next_actions=steps.action[to_steps],
-            propensities=unless_all_blank(steps.propensity[from_steps]),
+            actions=take(steps.action, from_steps),
+            next_actions=take(steps.action, to_steps),
+            propensities=unless_all_blank(take(steps.propensity, from_steps)),
         ),
         last_steps=last_steps,
     )
-    if arriving:
-        return batch, from_steps
-    open_steps = np.flatnonzero(is_last)[last_steps.is_open]
-    return batch, np.append(from_steps, open_steps)
 
 
-def count_rows(steps: Steps, used_steps: Indices, scan: Scan) -> Rows:
-    """What became of each row of the table, given the steps that a fit starts from."""
-    n_used = int(steps.n_rows[used_steps].sum())
+def count_rows(steps: Steps, batch: Transitions, arriving: bool, scan: Scan) -> Rows:
+    """What became of each row of the table, given its steps and their batch."""
+    assert batch.last_steps is not None
+    is_used = ~steps.is_last
+    if not arriving:
+        ends = batch.last_steps.terminated & batch.last_steps.whole
+        is_used[steps.is_last] = ends | batch.last_steps.is_open
+    n_used = int(steps.n_rows[is_used].sum())
     n_kept = int(steps.n_rows.sum())
-    is_alone = steps.is_first & steps.is_last
-    is_alone[used_steps] = False
-    n_alone = int(steps.n_rows[is_alone].sum())
+    n_alone = int(steps.n_rows[steps.is_first & ~is_used].sum())
     return scan.counts(
         used=n_used,
         successor_only=n_kept - n_used - n_alone,
@@ -91,7 +93,7 @@ def count_rows(steps: Steps, used_steps: Indices, scan: Scan) -> Rows:
 def _last_steps(log: Log, last: Steps, fully_observed: Mask, is_resumable: bool) -> LastSteps:
     """The `last` step of each episode, as a batch stores it."""
     if log.has_ids:
-        ids = log.ids[last.episode]
+        ids = log.ids if len(last) == len(log.ids) else log.ids[last.episode]
     elif is_resumable:  # The one trajectory of `episode=none`.
         ids = np.full(len(last), "")
     else:
@@ -112,7 +114,7 @@ def _last_steps(log: Log, last: Steps, fully_observed: Mask, is_resumable: bool)
 def _require_rewards(log: Log, reward_steps: Indices, roles: Roles) -> None:
     """Refuse a blank among the rewards that transitions pay."""
     steps = log.steps
-    blanks = reward_steps[np.isnan(steps.reward[reward_steps])]
+    blanks = reward_steps[np.isnan(steps.reward)[reward_steps]]
     if not len(blanks):
         return
     i = blanks[0]

@@ -1,17 +1,19 @@
 """The steps of a table, sorted by episode and time, and what is known of each episode."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask
+from sparsetd.data.entries import Entries
 from sparsetd.errors import quoted
 from sparsetd.readers.tables.times import Times
 from sparsetd.readers.tables.zones import Clock
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Entries):
     """Arrays with one entry for each step, sorted by episode and then by time.
 
     A step is a row of the table or, after resampling, a period. States are held apart, in a matrix
@@ -35,28 +37,18 @@ class Steps:
     n_rows: Indices
     """How many rows of the table it stands for; 0 for a silent period or an earlier batch's."""
 
-    def __len__(self) -> int:
-        return len(self.episode)
-
-    def __getitem__(self, index: Array) -> Steps:
-        return Steps(**{field.name: getattr(self, field.name)[index] for field in fields(self)})
-
-    def followed_by(self, other: Steps) -> Steps:
-        """These steps and then the other ones, not sorted again."""
-        names = [field.name for field in fields(self)]
-        return Steps(
-            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
-        )
-
-    @property
+    @cached_property
     def is_last(self) -> Mask:
-        """Whether each step is the last of its episode."""
-        return np.append(self.episode[1:] != self.episode[:-1], True)[: len(self)]
+        """Whether each step is the last of its episode. It is read-only."""
+        is_last = np.ones(len(self), bool)
+        np.not_equal(self.episode[1:], self.episode[:-1], out=is_last[:-1])
+        is_last.flags.writeable = False
+        return is_last
 
     @property
     def is_first(self) -> Mask:
         """Whether each step is the first of its episode."""
-        return np.roll(self.is_last, 1)
+        return np.concatenate([self.is_last[-1:], self.is_last[:-1]])
 
 
 @dataclass(frozen=True)
@@ -101,4 +93,6 @@ def last_true_index(mask: Mask) -> Indices:
 
     Indexing by it carries the last observation forward.
     """
-    return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), 0))
+    index = np.arange(len(mask))
+    index *= mask
+    return np.maximum.accumulate(index, out=index)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Array, Floats, Indices, Mask, row_slices
 from sparsetd.data.batches import batch_metadata
+from sparsetd.data.entries import constant
 from sparsetd.data.ledger import LoggedEpisodes, LoggedRows, Withdrawals, latest_entries
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.visits import count_blanks
@@ -117,5 +118,10 @@ def entries_or_blanks(stored: StoredLog | None, serials: Indices) -> LoggedEpiso
             for field in fields(LoggedEpisodes)
         }
     )
-    entries = LoggedEpisodes.concatenate([stored.episodes, blank]) if stored else blank
+    if stored is None:
+        repeated = {
+            name: constant(entry[0], len(serials)) for name, entry in blank.arrays().items()
+        }
+        return LoggedEpisodes(**repeated | {"serial": serials})
+    entries = LoggedEpisodes.concatenate([stored.episodes, blank])
     return replace(entries[np.minimum(serials, len(entries) - 1)], serial=serials)

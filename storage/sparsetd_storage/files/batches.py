@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from sparsetd._utils.arrays import Array, Matrix
+from sparsetd.data.entries import Entries
 from sparsetd.data.episodes import Episodes
-from sparsetd.data.ledger import Entries, Ledger, LoggedEpisodes, LoggedRows, Withdrawals
+from sparsetd.data.ledger import Ledger, LoggedEpisodes, LoggedRows, Withdrawals
 from sparsetd.data.transitions import Decisions, LastSteps, Transitions
 from sparsetd.data.views import RowView
 

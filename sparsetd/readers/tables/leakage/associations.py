@@ -54,8 +54,9 @@ def flag_associated_columns(columns: list[Column], batch: Transitions) -> list[C
     if len(ends) < _MIN_EPISODES or batch.n < _MIN_MEAN_LENGTH * len(ends):
         return columns
     starts = np.append(0, ends[:-1] + 1)
-    outcomes = _outcomes(batch, ends)
-    for j, values in _constant_columns(batch.phi.states, batch.phi.rows, starts):
+    constant_columns = list(_constant_columns(batch.phi.states, batch.phi.rows, starts))
+    outcomes = _outcomes(batch, ends) if constant_columns else []
+    for j, values in constant_columns:
         column = columns[j]
         for outcome in outcomes:
             if _predicts(values, outcome.values, is_ordered=column.kind == "number"):
@@ -86,12 +87,14 @@ def _constant_columns(
     `rows` are the states of the transitions in order, and `starts` the first transition of each
     episode.
     """
-    later = np.setdiff1d(np.arange(1, len(rows)), starts, assume_unique=True)
+    is_later = np.ones(len(rows), bool)
+    is_later[starts] = False
+    later = np.flatnonzero(is_later)
     probes = later[:: max(1, len(later) // _PROBED_TRANSITIONS)]
     may_be_constant = _equal(states[rows[probes]], states[rows[probes - 1]]).all(axis=0)
     for j in np.flatnonzero(may_be_constant).tolist():
         values = states[rows, j]
-        if _equal(values[later], values[later - 1]).all():
+        if (_equal(values[1:], values[:-1]) | ~is_later[1:]).all():
             yield j, np.nan_to_num(values[starts], nan=np.inf)
 
 
