@@ -4,6 +4,9 @@ Numbers follow a linear regression of the next state on the state. Labels and fl
 Markov chain of their own.
 """
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, reciprocal, row_slices
@@ -22,6 +25,9 @@ _MATCHED_DIMENSIONS = 6
 _WEIGHT_OF_THE_STATE = 0.25
 """In the distance, beside the predicted next state. It guards against a wrong regression."""
 
+_PROBED_ROWS = 64
+"""These show of most measurements that they have fractions."""
+
 _CACHED_CELLS = 1 << 16
 """Blocks of this many numbers stay in the processor's cache."""
 
@@ -35,19 +41,18 @@ class Dynamics:
         self._next_states = next_states
         self._categorical = categorical
         self._changing = changing
-        both = np.concatenate([states, next_states])
-        blank = np.isnan(both)
-        self._discrete = categorical | (blank | (both == 0) | (both == 1)).all(axis=0)
-        self._whole = (blank | (both == np.floor(both))).all(axis=0)
+        self._whole = _holds_throughout(_is_whole, states, next_states)
+        self._discrete = categorical | _holds_throughout(_is_flag, states, next_states)
         self._numeric = np.flatnonzero(~categorical)
-        n_filled = np.asarray((~blank).sum(axis=0), float)
-        self._means = (np.nansum(both, axis=0) * reciprocal(n_filled))[self._numeric]
-        self._labels = {j: _commonest(both[:, j]) for j in np.flatnonzero(categorical).tolist()}
+        self._labels = {
+            j: _commonest(np.append(states[:, j], next_states[:, j]))
+            for j in np.flatnonzero(categorical).tolist()
+        }
 
         encoded = self._encoded(states)
         self._centre = encoded.mean(axis=0)
         self._scale = reciprocal(encoded.std(axis=0) * (np.ptp(encoded, axis=0) > 0))
-        predictors = (encoded - self._centre) * self._scale
+        predictors = self._standardize(encoded)
         targets = self._encoded(next_states)
         self._slopes = _regression(predictors, targets - targets.mean(axis=0))
 
@@ -98,14 +103,29 @@ class Dynamics:
         following = self._next_states[order[draws.clip(max=len(order) - 1)], column]
         return np.where(counts > 0, following, labels)
 
+    @cached_property
+    def _means(self) -> Floats:
+        """Of each numeric column, over states and next states."""
+        both = np.concatenate([self._states, self._next_states])
+        n_filled = np.asarray((~np.isnan(both)).sum(axis=0), float)
+        return np.asarray(np.nansum(both, axis=0) * reciprocal(n_filled))[self._numeric]
+
     def _encoded(self, states: Floats) -> Floats:
-        """The numbers, with the mean for a blank, and then indicators of the labels."""
+        """A new matrix of the numbers, with the mean for a blank, and indicators of the labels."""
         numbers = states[:, self._numeric]
-        indicators = (states[:, [j]] == labels for j, labels in self._labels.items())
-        return np.hstack([np.where(np.isnan(numbers), self._means, numbers), *indicators])
+        if np.isnan(numbers.min(initial=0)):
+            numbers = np.where(np.isnan(numbers), self._means, numbers)
+        indicators = [states[:, [j]] == labels for j, labels in self._labels.items()]
+        return np.hstack([numbers, *indicators]) if indicators else numbers
+
+    def _standardize(self, encoded: Floats) -> Floats:
+        """It overwrites `encoded`."""
+        encoded -= self._centre
+        encoded *= self._scale
+        return encoded
 
     def _standardized(self, states: Floats) -> Floats:
-        return np.asarray((self._encoded(states) - self._centre) * self._scale)
+        return self._standardize(self._encoded(states))
 
     def _predicted(self, predictors: Floats) -> Floats:
         if self._slopes.ndim == 2:
@@ -113,13 +133,30 @@ class Dynamics:
         return np.asarray(predictors * self._slopes)
 
     def _profile(self, predictors: Floats) -> Floats:
-        predicted = self._predicted(predictors) * self._importance
+        predicted = self._predicted(predictors)
+        predicted *= self._importance
         return np.hstack([predicted, _WEIGHT_OF_THE_STATE * predictors])
 
 
 def same_values(one: Floats, other: Floats) -> Mask:
     """Equality, under which a blank equals a blank."""
     return np.asarray((one == other) | (np.isnan(one) & np.isnan(other)))
+
+
+def _is_whole(values: Floats) -> Mask:
+    return np.asarray(np.isnan(values) | (values == np.floor(values)))
+
+
+def _is_flag(values: Floats) -> Mask:
+    return np.asarray(np.isnan(values) | (values == 0) | (values == 1))
+
+
+def _holds_throughout(test: Callable[[Floats], Mask], *matrices: Floats) -> Mask:
+    """For each column, whether all entries pass `test`. Columns that fail are not read further."""
+    holds = np.asarray(test(matrices[0][:_PROBED_ROWS]).all(axis=0))
+    for matrix in matrices:
+        holds[holds] = test(matrix[:, holds]).all(axis=0)
+    return holds
 
 
 def _regression(predictors: Floats, targets: Floats) -> Floats:

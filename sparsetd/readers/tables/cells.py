@@ -1,7 +1,7 @@
 """A column's cells as numbers, flags or labels. Each error names the row and the column."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,17 +98,21 @@ class Cells:
         """Which cells are null, NaN or white space."""
         if self.is_text:
             trimmed = pc.utf8_trim_whitespace(self.values)
-            return to_numpy(pc.fill_null(pc.equal(pc.binary_length(trimmed), 0), True))
+            return ~(to_numpy(pc.binary_length(trimmed)) > 0)  # A null has become NaN.
         return to_numpy(pc.is_null(self.values, nan_is_null=True))
 
-    def as_flags(self, remedy: str, *asked: Question) -> Floats:
-        """1 for true, 0 for false, and NaN for a blank. `remedy` ends the error for other cells."""
+    def as_flags(self, remedy: str, ask: Callable[[], list[Question]] = list) -> Floats:
+        """1 for true, 0 for false, and NaN for a blank.
+
+        The error for any other cell ends with `remedy`, and has the questions that `ask` gives.
+        """
         distinct, inverse = self.unique()
         words = [casefolded(label(value)) for value in distinct.to_pylist()]
         word_flags = [np.nan if word in BLANKS else FLAGS.get(word, _NOT_A_FLAG) for word in words]
         flags = np.array(word_flags, float)
-        problem = f"that is neither true nor false. {remedy}"
-        self.require_by_code(flags != _NOT_A_FLAG, inverse, problem, *asked)
+        if _NOT_A_FLAG in word_flags:
+            problem = f"that is neither true nor false. {remedy}"
+            self.require_by_code(flags != _NOT_A_FLAG, inverse, problem, *ask())
         return np.asarray(flags[inverse])
 
     def has_durations(self) -> bool:

@@ -154,6 +154,8 @@ def _date(year: str, month: str | int, day: str | int) -> float:
 
 def compact_dates(values: Floats) -> Floats | None:
     """Numbers of the form YYYYMMDD or YYYYMM as dates; None unless all but NaN are such."""
+    if np.fmin.reduce(values, initial=np.inf) < _COMPACT_MONTHS[0]:  # As most times are.
+        return None
     codes = values[~np.isnan(values)]
     if not len(codes) or (codes != np.floor(codes)).any():
         return None

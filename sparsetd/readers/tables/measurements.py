@@ -83,7 +83,7 @@ class FeatureParser:
                 )
             return self._numbers.read(cells, _REMEDY, *self._questions)
         if self._kind == "flag":
-            return cells.as_flags(_REMEDY, *self._questions)
+            return cells.as_flags(_REMEDY, lambda: self._questions)
         return _blank_as_nan(self._encode_labels(cells))
 
     def finish(self, values: Floats) -> tuple[Column, Floats]:

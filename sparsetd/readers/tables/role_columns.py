@@ -124,7 +124,8 @@ def _read_ending(scan: Scan, roles: Roles, role: Role, require_match: bool) -> M
             f"To read one value as {role}, use {role}={cells.name[:60]}:VALUE; if the column is a "
             f"measurement, {role}=none"
         )
-        return np.asarray(cells.as_flags(remedy, ask_for_ending_value(cells, role)) == 1)
+        flags = cells.as_flags(remedy, lambda: [ask_for_ending_value(cells, role)])
+        return np.asarray(flags == 1)
     distinct, inverse = cells.unique()
     labels = [label(value) for value in distinct.to_pylist()]
     ending_labels = {label(value) for value in roles.ending_values[role]}
