@@ -33,6 +33,7 @@ from sparsetd_service.readers.npz import read_npz
 from sparsetd_service.settings import Settings
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.arrays import ArrayStore, BatchRecord, StoredBatch
+from sparsetd_storage.files.drafts import DraftScratch
 from sparsetd_storage.files.merged import merged_batches
 
 if TYPE_CHECKING:  # A worker imports this module, and should not load the database's libraries.
@@ -104,6 +105,7 @@ def store_upload(
     earlier = dataset.open_for_append()
     name = query.name
     options = {option: value for option, value in query.given().items() if option != "name"}
+    draft = None
     if file_format in ("json", "npz"):
         _refuse_table_options(options, file_format)
         arrays, labels = _read_array_body(body, file_format, settings)
@@ -111,14 +113,19 @@ def store_upload(
         arrays["categorical"] = [*(labels.categorical or ()), *(query.categorical or ())] or None
         data = read_arrays(arrays, earlier)
         name = labels.name or name
-    else:
+    elif earlier:  # Its states are copied together with earlier ones, so a draft would be wasted.
         scratch = Scratch(body.parent, settings.max_upload_size)
         data = read_file(body, file_format, TableOptions(**options), earlier, scratch)
+    else:
+        drafting = DraftScratch(body.parent, settings.max_upload_size)
+        data = read_file(body, file_format, TableOptions(**options), None, drafting)
+        draft = drafting.draft
     if not data.batches:
         return StoredUpload(batch=None, layout=data.layout, name=name)
     batch = data.batches[0]
     _require_feature_limit("The upload has", batch.k, settings.max_features)
-    return StoredUpload(batch=dataset.store.write(dataset.id, batch), layout=data.layout, name=name)
+    stored = dataset.store.write(dataset.id, batch, draft)
+    return StoredUpload(batch=stored, layout=data.layout, name=name)
 
 
 def preview_upload(

@@ -1,8 +1,9 @@
 """Room on disk for matrices of states that may not fit in memory."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from sparsetd.errors import TooLargeError
 _MAX_BYTES_IN_MEMORY = 1 << 24
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scratch:
     """Where the temporary matrices of an upload go, and how many bytes each may take."""
 
@@ -23,19 +24,23 @@ class Scratch:
 
     def stack(self, blocks: Iterable[Floats]) -> Floats:
         """The blocks, one above another, as a writable matrix. A large one is mapped from disk."""
+        remaining = self._within_limit(blocks)
+        held = []
         n_bytes = 0
-        width = 0
-        folder = str(self.folder) if self.folder else None
-        with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, dir=folder) as file:
+        for block in remaining:
+            held.append(block)
+            n_bytes += block.nbytes
+            if n_bytes > _MAX_BYTES_IN_MEMORY:
+                return self.spill(chain(held, remaining)).reshape(-1, block.shape[1])
+        return np.concatenate(held) if held else np.empty((0, 0))
+
+    def spill(self, blocks: Iterable[Floats]) -> Floats:
+        """The entries of row-major blocks as one writable vector, mapped from a file."""
+        with tempfile.TemporaryFile(dir=self.folder) as file:
             for block in blocks:
-                n_bytes += block.nbytes
-                width = block.shape[1]
-                self.require_room(n_bytes)
-                file.write(np.ascontiguousarray(block).reshape(-1).data)
-            file.seek(0)
-            if n_bytes <= _MAX_BYTES_IN_MEMORY:
-                return np.frombuffer(bytearray(file.read())).reshape(-1 if width else 0, width)
-            return np.asarray(np.memmap(file, float, "r+")).reshape(-1, width)
+                file.write(block.data)
+            file.flush()
+            return np.asarray(np.memmap(file, float, "r+"))
 
     def require_room(self, n_bytes: float) -> None:
         if n_bytes > self.max_size:
@@ -43,3 +48,11 @@ class Scratch:
                 f"The table unpacks to more than the limit of {self.max_size:,.0f} bytes; send it "
                 "in batches or with fewer columns, or raise SPARSETD_MAX_UPLOAD_SIZE."
             )
+
+    def _within_limit(self, blocks: Iterable[Floats]) -> Iterator[Floats]:
+        """The blocks in row-major order, until together they are too large."""
+        n_bytes = 0
+        for block in blocks:
+            n_bytes += block.nbytes
+            self.require_room(n_bytes)
+            yield np.ascontiguousarray(block)

@@ -16,6 +16,7 @@ from sparsetd.data.transitions import Transitions
 from sparsetd_storage.errors import DamagedError, StoreError
 from sparsetd_storage.files.batches import batch_from_arrays, batch_to_arrays
 from sparsetd_storage.files.bundle import (
+    Draft,
     damaged_files,
     is_intact,
     read_bundle,
@@ -74,12 +75,12 @@ class ArrayStore:
     def cache(self, dataset_id: str) -> FolderCache:
         return FolderCache(self.root / dataset_id)
 
-    def write(self, dataset_id: str, batch: Transitions) -> StoredBatch:
+    def write(self, dataset_id: str, batch: Transitions, draft: Draft | None = None) -> StoredBatch:
         """Write a batch durably. It stays marked as pending until `confirm`."""
         folder = self.root / dataset_id
         file = f"{uuid.uuid4().hex}.batch"
         self.mark_pending(dataset_id, [file])
-        digest = write_bundle(folder / file, batch_to_arrays(batch))
+        digest = write_bundle(folder / file, batch_to_arrays(batch), draft=draft)
         sync_folder(folder)
         sync_folder(self.root)
         return StoredBatch(

@@ -9,16 +9,21 @@ import math
 import os
 import uuid
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import xxhash
 
 from sparsetd._utils.arrays import Array
-from sparsetd_storage.files.npy import map_file, npy_pieces, view_npy_record
+from sparsetd_storage.files.npy import map_file, npy_bytes, npy_header, npy_pieces, view_npy_record
 
+DRAFT_OFFSET = 1 << 16
+"""It leaves room for the names of a batch's arrays, and is a whole number of pages."""
+
+_FILLER = "filler"
 _ALIGNMENT = 64
 _SEAL_BYTES = 32
 """The length of a 128-bit digest in hexadecimal."""
@@ -32,21 +37,41 @@ type _FileVersion = tuple[str, str | None, int, int, int]
 _verified_files: set[_FileVersion] = set()
 
 
-def write_bundle(path: Path, arrays: Mapping[str, Array], sealed: bool = False) -> str:
+@dataclass(frozen=True)
+class Draft:
+    """A file that holds one array of a bundle already, at `DRAFT_OFFSET`, and nothing else."""
+
+    path: Path
+    values: np.memmap[Any, Any]
+
+    def holds(self, array: Array) -> bool:
+        """Whether `array` is the file's values themselves, in any shape."""
+        starts_alike = array.ctypes.data == self.values.ctypes.data
+        return starts_alike and array.nbytes == self.values.nbytes and array.flags.c_contiguous
+
+
+def write_bundle(
+    path: Path, arrays: Mapping[str, Array], sealed: bool = False, draft: Draft | None = None
+) -> str:
     """Write, fsync, then rename, so that `path` is whole or absent. Returns the file's digest.
 
     A `sealed` file ends with that digest, for want of a database row to hold it. Such a file can be
     made again, and its seal shows if a power cut has torn it, so it is spared the fsync.
+
+    If a `draft` holds one of the arrays, the bundle is written around that, and replaces the draft.
     """
     hasher = xxhash.xxh3_128()
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-    names = np.array(list(arrays))
     try:
-        with partial.open("wb") as file:
-            for array in (names, *arrays.values()):
+        arrays, in_place = _adopt(draft, arrays, partial) if draft else (arrays, range(0))
+        with partial.open("r+b" if in_place else "wb") as file:
+            for array in (np.array(list(arrays)), *arrays.values()):
                 for piece in npy_pieces(array):
                     hasher.update(piece)
-                    file.write(piece)
+                    if file.tell() in in_place:
+                        file.seek(len(piece), os.SEEK_CUR)
+                    else:
+                        file.write(piece)
                 padding = bytes(_padding_after(file.tell()))
                 hasher.update(padding)
                 file.write(padding)
@@ -125,6 +150,28 @@ def sync_folder(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _adopt(
+    draft: Draft, arrays: Mapping[str, Array], path: Path
+) -> tuple[Mapping[str, Array], range]:
+    """Move a draft to `path` if it can serve. Returns the arrays to write, and the bytes it has.
+
+    Its array comes second, after one of zeros that is just long enough to put it in its place.
+    """
+    name = next((name for name, array in arrays.items() if draft.holds(array)), None)
+    if name is None:
+        return arrays, range(0)
+    ordered = {_FILLER: np.zeros(0, np.uint8), name: arrays[name]} | dict(arrays)
+    n_bytes = len(npy_bytes(np.array(list(ordered))))
+    n_bytes += _padding_after(n_bytes) + len(npy_header(ordered[_FILLER]))
+    ordered[_FILLER] = np.zeros(DRAFT_OFFSET - n_bytes - len(npy_header(arrays[name])), np.uint8)
+    try:
+        draft.path.replace(path)
+    except OSError:  # It is on another file system.
+        return arrays, range(0)
+    draft.values.flush()
+    return ordered, range(DRAFT_OFFSET, DRAFT_OFFSET + draft.values.nbytes)
 
 
 def _find_holes(source: IO[bytes], skipped: Collection[str]) -> list[range]:

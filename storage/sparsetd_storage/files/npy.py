@@ -61,8 +61,8 @@ def view_npy_record(buffer: memoryview) -> tuple[Array, int]:
     return array.reshape(shape, order="F" if fortran_order else "C"), data_stop
 
 
-def npy_pieces(array: Array) -> Iterator[bytes | memoryview]:
-    """The bytes of `array` as a row-major .npy file, with no more than a piece copied at once."""
+def npy_header(array: Array) -> bytes:
+    """The start of a row-major .npy file of `array`, padded to a multiple of 64 bytes."""
     header = io.BytesIO()
     fields = {
         "descr": npy_format.dtype_to_descr(array.dtype),
@@ -70,7 +70,12 @@ def npy_pieces(array: Array) -> Iterator[bytes | memoryview]:
         "shape": array.shape,
     }
     npy_format.write_array_header_1_0(header, fields)
-    yield header.getvalue()
+    return header.getvalue()
+
+
+def npy_pieces(array: Array) -> Iterator[bytes | memoryview]:
+    """The bytes of `array` as a row-major .npy file, with no more than a piece copied at once."""
+    yield npy_header(array)
     array = np.atleast_1d(array)
     n_rows = len(array) if array.size else 0
     for rows in row_slices(n_rows, math.prod(array.shape[1:]), _ENTRIES_PER_PIECE):

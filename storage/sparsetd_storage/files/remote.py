@@ -18,7 +18,7 @@ from sparsetd_storage.files.arrays import (
     open_batch,
 )
 from sparsetd_storage.files.batches import STATE_ARRAYS
-from sparsetd_storage.files.bundle import copy_with_holes
+from sparsetd_storage.files.bundle import Draft, copy_with_holes
 from sparsetd_storage.files.cache import FolderCache
 
 _BLOCK_BYTES = 1 << 18
@@ -34,8 +34,8 @@ class RemoteStore(ArrayStore):
         (self.root / dataset_id).mkdir(exist_ok=True)
         return super().cache(dataset_id)
 
-    def write(self, dataset_id: str, batch: Transitions) -> StoredBatch:
-        stored = super().write(dataset_id, batch)
+    def write(self, dataset_id: str, batch: Transitions, draft: Draft | None = None) -> StoredBatch:
+        stored = super().write(dataset_id, batch, draft)
         self._send(self.root / dataset_id / stored.file, f"{dataset_id}/{stored.file}")
         return stored
 
