@@ -12,47 +12,14 @@ import pyarrow.compute as pc
 
 from sparsetd._utils.arrays import Floats
 from sparsetd.data.labels import label
-from sparsetd.data.scalars import casefolded, number
+from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, listing, quoted
-from sparsetd.readers.tables import questions
 from sparsetd.readers.tables.cells import Cells, NumberParser
 from sparsetd.readers.tables.episode_ids import read_episodes
 from sparsetd.readers.tables.roles import Roles
 from sparsetd.readers.tables.scan import Scan
 
 KEY_SEPARATOR = "|"
-
-
-def assign_key(roles: Roles, text: str) -> bool:
-    """Give the episode's role to the columns in `text`, if it lists several."""
-    if "," not in text:
-        return False
-    roles.derive("episode", text, roles.header.positions("episode", [text]))
-    return True
-
-
-def assign_reward_formula(roles: Roles, text: str) -> bool:
-    """Give the reward's role to the columns in `text`, if it is a product or an event."""
-    header = roles.header
-    for position in (i for i, character in enumerate(text) if character == ":"):
-        if (j := header.find(text[:position])) is not None:
-            roles.reward_event = text[position + 1 :]
-            roles.derive("reward", text, [j])
-            return True
-    if "*" not in text:
-        return False
-    factors = [factor.strip() for factor in text.split("*")]
-    constants = [each for each in factors if header.find(each) is None and number(each) is not None]
-    columns = [header.position("reward", each) for each in factors if each not in constants]
-    roles.reward_scale = float(np.prod([number(each) for each in constants]))
-    if not (columns and np.isfinite(roles.reward_scale)):
-        raise InputError(
-            f"reward is {quoted(text)}; a product needs columns, as in units*price.",
-            cause=f"{quoted(text)} is no product of columns.",
-            questions=[questions.column_for("reward", roles.header.names)],
-        )
-    roles.derive("reward", text, columns)
-    return True
 
 
 def with_derived_roles(scan: Scan, roles: Roles, require_match: bool) -> Scan:

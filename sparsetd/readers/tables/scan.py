@@ -22,6 +22,9 @@ from sparsetd.readers.tables.sources import Chunk, Source
 _ROW_BYTES = 64
 """About how much memory a row takes beside its state. It counts against the upload's limit."""
 
+_MIN_RELEASED_BYTES = 1 << 24
+"""After a smaller table Arrow keeps its spare memory, which the next would have to fetch again."""
+
 _MAX_STRING_BYTES = 1 << 28
 """Arrow's plain strings allow 2 GB of text in all. This leaves room for changes of spelling."""
 
@@ -75,7 +78,8 @@ def scan_table(
     scanner = _Scanner(roles, numbers, dataset_columns, drop_incomplete)
     blocks = scratch.stack(scanner.read_blocks(source, scratch))
     scan = scanner.finish(blocks)
-    pa.default_memory_pool().release_unused()
+    if scan.states.nbytes + scan.n_rows * _ROW_BYTES > _MIN_RELEASED_BYTES:
+        pa.default_memory_pool().release_unused()
     return scan
 
 
