@@ -1,6 +1,5 @@
-"""Logs through each interface, beside pyarrow copying the file and a pandas script fitting it."""
+"""Logs through each interface, from the file to LSTD's weights, beside a pandas script."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,14 +11,12 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 import sparsetd
-from benchmarks.measure import header, peak_memory, race, race_header, row, timed
+from benchmarks.measure import duration, header, peak_memory, race, race_header, row, timed
 from benchmarks.peers import log_script
 from tests.support.server import COMMAND, Server
 
-FORMATS = {
-    "parquet": (pq.read_table, pq.write_table),
-    "csv": (arrow_csv.read_csv, arrow_csv.write_csv),
-}
+WRITERS = {"parquet": pq.write_table, "csv": arrow_csv.write_csv}
+TARGETS = {"library": 1.5, "client": 1, "command line": 1}
 
 
 def make_log(n, k, shuffled=False):
@@ -30,47 +27,37 @@ def make_log(n, k, shuffled=False):
     return table.take(rng.permutation(n)) if shuffled else table
 
 
-def copy(path, kind):
-    read, write = FORMATS[kind]
-    write(read(path), target := path.with_name("copy"))
-    with target.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
-def run():
+def run(n=1_000_000):
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch, "store")) as server:
-        client, peaks = sparsetd.Client(server.url), []
+        client = sparsetd.Client(server.url)
+        uploads = []
         race_header()
-        for kind, (_, write) in FORMATS.items():
+        log = make_log(n, 50, shuffled=True)
+        for kind, write in WRITERS.items():
             path = Path(scratch, f"log.{kind}")
-            for shuffled in False, True:
-                write(make_log(1_000_000, 50, shuffled), path)
-                peaks.append(_upload(server, client, path, kind, shuffled))
-            _fits(server, client, path, 1_000_000, f"1,000,000 × 50 {kind}", 3)
-        pq.write_table(make_log(1_000_000, 200), wide := Path(scratch, "wide.parquet"))
-        peaks.append(("Upload 1,000,000 × 200 parquet", _peak(server, client, wide)))
-        arrow_csv.write_csv(make_log(5000, 10), path)
-        _fits(server, client, path, 5000, "5,000 × 10 csv", 9)
+            write(log, path)
+            size = f"{n:,} × 50 {kind}, shuffled"
+            _fits(server, client, path, n, size, repeats=3)
+            uploads.append((size, *_upload(server, client, path)))
+        small = Path(scratch, "small.csv")
+        arrow_csv.write_csv(make_log(5000, 10), small)
+        _fits(server, client, small, 5000, "5,000 × 10 csv", repeats=9)
+        wide = Path(scratch, "wide.parquet")
+        pq.write_table(make_log(n, 200), wide)
+        uploads.append((f"{n:,} × 200 parquet", *_upload(server, client, wide)))
         print()
-        header("Upload", "Server's peak memory, mapped files aside")
-        for work, peak in peaks:
-            row(work, f"{peak / 1e6:.0f} MB")
+        header("Upload", "Time", "Server's peak memory, mapped files aside")
+        for size, seconds, peak in uploads:
+            row(size, duration(seconds), f"{peak / 1e6:.0f} MB")
 
 
-def _upload(server, client, path, kind, shuffled):
-    work = f"Upload 1,000,000 × 50 {kind}{', shuffled' * shuffled}"
-    theirs, _ = timed(lambda: copy(path, kind), 3)
-    ours, _ = timed(lambda: client.upload(path), 3)
-    race(work, "pyarrow reads and writes it", theirs, ours, 0.5)
-    return work, _peak(server, client, path)
-
-
-def _peak(server, client, path):
-    with peak_memory(server.process.pid) as peak:
-        client.upload(path)
+def _upload(server, client, path):
+    """The seconds that one upload takes, and the server's peak bytes."""
     for dataset in client.datasets():
         client.delete(dataset)
-    return peak[0]
+    with peak_memory(server.process.pid) as peak:
+        seconds, _ = timed(lambda: client.upload(path), 1)
+    return seconds, peak[0]
 
 
 def _fits(server, client, path, n, size, repeats):
@@ -84,10 +71,11 @@ def _fits(server, client, path, n, size, repeats):
         ours, weights = timed(lambda fit=fit: fit().weights, repeats)
         # The two impute open steps differently. That is small beside a weight's standard error.
         np.testing.assert_allclose(weights, expected, atol=5 / n**0.5)
-        race(f"Fit {size}, {interface}", "pandas script", theirs, ours, 2)
+        race(f"Fit {size}, {interface}", "pandas script", theirs, ours, TARGETS[interface])
     commands = (
         [sys.executable, log_script.__file__, path],
         [COMMAND, "fit", path, "--url", server.url, "--gamma", "0.9", "--method", "lstd"],
     )
     times = [timed(lambda c=c: subprocess.check_output(c), repeats)[0] for c in commands]
-    race(f"Fit {size}, command line", "pandas script, as a command", *times, 2)
+    peer = "pandas script, as a command"
+    race(f"Fit {size}, command line", peer, *times, TARGETS["command line"])

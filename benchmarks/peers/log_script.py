@@ -8,7 +8,8 @@ import pandas as pd
 
 def fit(path, gamma=0.9):
     csv = str(path).endswith(".csv")
-    log = pd.read_csv(path, engine="pyarrow") if csv else pd.read_parquet(path)
+    read = pd.read_csv if csv else pd.read_parquet
+    log = read(path, engine="pyarrow")
     log = log.sort_values(["episode", "time"])
     x = log.drop(columns=["episode", "time", "reward", "terminated"]).to_numpy(float)
     phi = np.column_stack([np.ones(len(x)), x])
