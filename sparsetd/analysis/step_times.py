@@ -14,10 +14,10 @@ from sparsetd._utils.arrays import Floats, Indices
 from sparsetd.data.panel import Panel, log_reading
 from sparsetd.data.scalars import number
 from sparsetd.errors import InputError, quoted
-from sparsetd.readers.tables.dates import DAY
-from sparsetd.readers.tables.periods import INSTANT
-from sparsetd.readers.tables.step_spacing import MAX_STEPS, ROUNDING, Spacing
-from sparsetd.readers.tables.until import inclusive_end
+from sparsetd.readers.tables.parsing.dates import DAY
+from sparsetd.readers.tables.timing.periods import INSTANT
+from sparsetd.readers.tables.timing.step_spacing import MAX_STEPS, ROUNDING, Spacing
+from sparsetd.readers.tables.timing.until import inclusive_end
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?")
 

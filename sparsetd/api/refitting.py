@@ -11,7 +11,7 @@ from sparsetd.options.fit import FitOptions
 from sparsetd.predict.profile import Profile
 from sparsetd.readers.tables.options import TableOptions
 from sparsetd.readers.tables.reading import read_table
-from sparsetd.readers.tables.until import require_own_until
+from sparsetd.readers.tables.timing.until import require_own_until
 
 
 def read_whole(profile: Profile, table: Any, options: dict[str, Any]) -> Data:

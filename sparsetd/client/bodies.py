@@ -135,7 +135,7 @@ def json_rows(states: Any) -> Any:
     if not _is_frame(states):
         return states
     # Imported here so that a client with only arrays does not wait for Arrow.
-    from sparsetd.readers.tables.sources import arrow_table
+    from sparsetd.readers.tables.files.sources import arrow_table
 
     return arrow_table(states).to_pylist()
 

@@ -147,8 +147,8 @@ def table_body(table: Any, report: Report) -> Body:
         return Body(MEDIA_TYPES[file_format], lambda: _file_chunks(path, report))
     # Slow to import.
     from sparsetd.client.bodies import arrow_stream, record_batches
-    from sparsetd.readers.tables.parquet_folder import ParquetFolder
-    from sparsetd.readers.tables.sources import arrow_table
+    from sparsetd.readers.tables.files.parquet_folder import ParquetFolder
+    from sparsetd.readers.tables.files.sources import arrow_table
 
     if path:
         folder = ParquetFolder(path)

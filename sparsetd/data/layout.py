@@ -95,7 +95,7 @@ class Grain(Record):
 
 
 class Spell(Record):
-    """A stretch of a log's time between two long silences; see `readers.tables.timeline`."""
+    """A stretch of a log's time between two long silences; see `readers.tables.timing.timeline`."""
 
     start: float
     end: float

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from sparsetd.readers.tables.parquet_folder import data_files
+from sparsetd.readers.tables.files.parquet_folder import data_files
 
 _STEP_FIELDS = ("actions", "rewards", "terminations")
 

@@ -12,9 +12,9 @@ from sparsetd.data.labels import label
 from sparsetd.data.layout import Column
 from sparsetd.data.observations import Observations
 from sparsetd.errors import InputError, quoted
-from sparsetd.readers.tables.cells import Cells, NumberParser, require_bounded
-from sparsetd.readers.tables.measurements import FeatureParser
-from sparsetd.readers.tables.roles import Header
+from sparsetd.readers.tables.columns.roles import Header
+from sparsetd.readers.tables.parsing.cells import Cells, NumberParser, require_bounded
+from sparsetd.readers.tables.parsing.measurements import FeatureParser
 
 
 def read_observations(

@@ -15,8 +15,8 @@ from sparsetd.data.layout import Data
 from sparsetd.data.trajectories import Trajectories
 from sparsetd.errors import Diagnostic, InputError, listing, quoted
 from sparsetd.predict.value_function import ValueFunction
-from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.like import require_same_steps
+from sparsetd.readers.tables.parsing.dates import DAY
 from sparsetd.scoring.cautions import (
     UnseenBlanks,
     diagnose_actions,

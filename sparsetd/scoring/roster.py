@@ -18,8 +18,8 @@ from sparsetd.data.settling import settled
 from sparsetd.data.transitions import Decisions, Transitions
 from sparsetd.data.views import Patched, RowView
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.periods import Period
-from sparsetd.readers.tables.step_spacing import Spacing
+from sparsetd.readers.tables.timing.periods import Period
+from sparsetd.readers.tables.timing.step_spacing import Spacing
 
 
 @dataclass(frozen=True)

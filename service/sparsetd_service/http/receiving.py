@@ -15,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from sparsetd.errors import InputError, MalformedError, TooLargeError
 from sparsetd.readers.formats import COMPRESSED, MEDIA_TYPES, Format, format_of
-from sparsetd.readers.tables.compression import unpacked
+from sparsetd.readers.tables.files.compression import unpacked
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd_schemas.datasets import UploadQuery
 from sparsetd_service.http.bodies import request_key, require_media_type, stream_body

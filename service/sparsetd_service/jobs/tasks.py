@@ -19,9 +19,9 @@ from sparsetd.estimation.problem import Problem
 from sparsetd.fitting.fit import fit_problem
 from sparsetd.readers.arrays import read_arrays
 from sparsetd.readers.formats import CSV, NPZ, TABLE_FORMATS, Format
-from sparsetd.readers.tables.opening import open_file
+from sparsetd.readers.tables.files.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.preview import Preview, preview
+from sparsetd.readers.tables.previews.preview import Preview, preview
 from sparsetd.readers.tables.reading import read_file
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.result.model import Model

@@ -16,7 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd.data.layout import Layout
 from sparsetd.errors import TooLargeError
 from sparsetd.readers.formats import Format
-from sparsetd.readers.tables.preview import Preview
+from sparsetd.readers.tables.previews.preview import Preview
 from sparsetd_schemas.datasets import UploadQuery
 from sparsetd_service.jobs.lanes import Lanes
 from sparsetd_service.jobs.pool import JobClass, WorkerPool

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from sparsetd.data.labels import typed_labels
 from sparsetd.readers.formats import ARROW, CSV, NPZ, PARQUET
 from sparsetd.readers.tables.overview import ReadingOverview
-from sparsetd.readers.tables.preview import Preview
+from sparsetd.readers.tables.previews.preview import Preview
 from sparsetd.report.units import Units
 from sparsetd_schemas.common import Page, PageQuery
 from sparsetd_schemas.datasets import Dataset, DatasetSummary, JsonUpload, UploadQuery

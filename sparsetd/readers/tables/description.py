@@ -3,12 +3,12 @@
 from sparsetd.data.layout import Column, Data, Layout, Reading, Role
 from sparsetd.data.transitions import Transitions
 from sparsetd.data.visits import with_missing, with_more_missing
-from sparsetd.readers.tables.conversion import Conversion
-from sparsetd.readers.tables.first_batches import blank_columns
+from sparsetd.readers.tables.columns.roles import Roles
 from sparsetd.readers.tables.leakage.associations import flag_associated_columns
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.roles import Roles
-from sparsetd.readers.tables.scan import Scan
+from sparsetd.readers.tables.rows.first_batches import blank_columns
+from sparsetd.readers.tables.rows.scan import Scan
+from sparsetd.readers.tables.transitions.conversion import Conversion
 
 
 def dataset_reading(

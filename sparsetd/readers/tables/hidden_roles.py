@@ -14,13 +14,13 @@ from sparsetd.data.layout import Column
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables import questions
-from sparsetd.readers.tables.cells import NumberParser
-from sparsetd.readers.tables.dates import compact_dates
-from sparsetd.readers.tables.scan import Scan
-from sparsetd.readers.tables.spacing import is_even
-from sparsetd.readers.tables.steps import Steps
+from sparsetd.readers.tables.parsing.cells import NumberParser
+from sparsetd.readers.tables.parsing.dates import compact_dates
+from sparsetd.readers.tables.parsing.times import Times, read_times
+from sparsetd.readers.tables.rows.scan import Scan
+from sparsetd.readers.tables.rows.spacing import is_even
+from sparsetd.readers.tables.rows.steps import Steps
 from sparsetd.readers.tables.time_names import is_date_name, is_time_name
-from sparsetd.readers.tables.times import Times, read_times
 
 _COUNTER_NAME = re.compile(
     r"#|no\.?|nr\.?|id|idx|index|level_0|row(_?(id|no|num|number|names?))?|番号"

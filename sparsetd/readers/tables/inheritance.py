@@ -3,15 +3,15 @@
 from sparsetd.data.batches import batch_metadata
 from sparsetd.data.layout import Data, Layout, Reading, Role
 from sparsetd.errors import InputError, Question, quoted
-from sparsetd.readers.tables.cells import NumberParser
-from sparsetd.readers.tables.logs import require_log_roles
+from sparsetd.readers.tables.columns.role_assignment import assign_roles
+from sparsetd.readers.tables.columns.roles import Header, Roles
+from sparsetd.readers.tables.files.sources import Source
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.role_assignment import assign_roles
-from sparsetd.readers.tables.role_columns import Actions
-from sparsetd.readers.tables.roles import Header, Roles
-from sparsetd.readers.tables.sources import Source
-from sparsetd.readers.tables.transition_tables import require_no_log_options
-from sparsetd.readers.tables.until import require_own_until
+from sparsetd.readers.tables.parsing.cells import NumberParser
+from sparsetd.readers.tables.rows.role_columns import Actions
+from sparsetd.readers.tables.timing.until import require_own_until
+from sparsetd.readers.tables.transitions.logs import require_log_roles
+from sparsetd.readers.tables.transitions.transition_tables import require_no_log_options
 
 _PER_FILE_OPTIONS = (
     "encoding",

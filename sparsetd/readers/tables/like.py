@@ -6,12 +6,12 @@ from sparsetd.data.layout import Data, Layout, Reading
 from sparsetd.data.scalars import casefolded
 from sparsetd.errors import InputError, quoted
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.periods import Period
+from sparsetd.readers.tables.parsing.times import describe_gap, describe_time
 from sparsetd.readers.tables.reading import read_next
+from sparsetd.readers.tables.rows.spacing import is_even
 from sparsetd.readers.tables.scratch import Scratch
-from sparsetd.readers.tables.spacing import is_even
-from sparsetd.readers.tables.times import describe_gap, describe_time
-from sparsetd.readers.tables.until import kind_of_until
+from sparsetd.readers.tables.timing.periods import Period
+from sparsetd.readers.tables.timing.until import kind_of_until
 
 
 def read_like(table: Any, layout: Layout, options: TableOptions, scratch: Scratch) -> Data:

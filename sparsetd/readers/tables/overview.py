@@ -6,9 +6,9 @@ from typing import Literal
 from sparsetd.data.layout import Reading
 from sparsetd.data.scalars import number
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.steps import Log
-from sparsetd.readers.tables.times import describe_time
-from sparsetd.readers.tables.until import kind_of_until
+from sparsetd.readers.tables.parsing.times import describe_time
+from sparsetd.readers.tables.rows.steps import Log
+from sparsetd.readers.tables.timing.until import kind_of_until
 
 
 @dataclass(frozen=True)

@@ -7,30 +7,30 @@ from typing import Any
 
 from sparsetd.data.layout import Data, Layout
 from sparsetd.readers.formats import Format, format_of
-from sparsetd.readers.tables.compression import unpacked
-from sparsetd.readers.tables.derived_roles import with_derived_roles
+from sparsetd.readers.tables.columns.roles import Header
 from sparsetd.readers.tables.description import dataset_reading, described_columns
-from sparsetd.readers.tables.first_batches import settled_columns, unmatched_roles
+from sparsetd.readers.tables.files.compression import unpacked
+from sparsetd.readers.tables.files.opening import open_file
+from sparsetd.readers.tables.files.sources import Source, open_frame
 from sparsetd.readers.tables.inheritance import (
     checked_roles,
     dataset_actions,
     inherit_options,
     number_parser,
 )
-from sparsetd.readers.tables.intervals import require_whole_steps
-from sparsetd.readers.tables.logs import log_transitions
-from sparsetd.readers.tables.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.ordering import order_steps
 from sparsetd.readers.tables.overview import time_span
-from sparsetd.readers.tables.role_columns import read_actions
-from sparsetd.readers.tables.roles import Header
-from sparsetd.readers.tables.scan import scan_table
+from sparsetd.readers.tables.rows.derived_roles import with_derived_roles
+from sparsetd.readers.tables.rows.first_batches import settled_columns, unmatched_roles
+from sparsetd.readers.tables.rows.ordering import order_steps
+from sparsetd.readers.tables.rows.role_columns import read_actions
+from sparsetd.readers.tables.rows.scan import scan_table
+from sparsetd.readers.tables.rows.stored_ids import with_stored_ids
 from sparsetd.readers.tables.scratch import Scratch
 from sparsetd.readers.tables.screening import screen_features
-from sparsetd.readers.tables.sources import Source, open_frame
-from sparsetd.readers.tables.stored_ids import with_stored_ids
-from sparsetd.readers.tables.transition_tables import table_transitions
+from sparsetd.readers.tables.timing.intervals import require_whole_steps
+from sparsetd.readers.tables.transitions.logs import log_transitions
+from sparsetd.readers.tables.transitions.transition_tables import table_transitions
 
 
 def read_table(table: Any, **options: Any) -> Data:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from sparsetd._utils.arrays import row_slices
+from sparsetd.readers.tables.columns.roles import Roles
 from sparsetd.readers.tables.hidden_roles import find_row_counters, require_no_hidden_time
-from sparsetd.readers.tables.intervals import require_equal_lengths
 from sparsetd.readers.tables.leakage.detection import find_leaks
-from sparsetd.readers.tables.logs import terminated_by_default
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.roles import Roles
-from sparsetd.readers.tables.scan import Scan
+from sparsetd.readers.tables.rows.scan import Scan
+from sparsetd.readers.tables.rows.steps import Log
 from sparsetd.readers.tables.scratch import Scratch
-from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.timing.intervals import require_equal_lengths
+from sparsetd.readers.tables.transitions.logs import terminated_by_default
 
 
 def screen_features(

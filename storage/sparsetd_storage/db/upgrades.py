@@ -3,7 +3,7 @@
 from sparsetd.data.layout import Reading
 from sparsetd.data.scalars import casefolded
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.until import ends_a_period, kind_of_until
+from sparsetd.readers.tables.timing.until import ends_a_period, kind_of_until
 
 
 def with_lost_steps(reading: Reading) -> Reading:

@@ -12,11 +12,11 @@ import pytest
 
 import sparsetd
 from sparsetd.data.durations import days
-from sparsetd.readers.tables.cells import Cells, NumberParser
 from sparsetd.readers.tables.options import TableOptions
+from sparsetd.readers.tables.parsing.cells import Cells, NumberParser
+from sparsetd.readers.tables.parsing.times import read_times
 from sparsetd.readers.tables.reading import read_next
 from sparsetd.readers.tables.scratch import Scratch
-from sparsetd.readers.tables.times import read_times
 
 
 def times_of(*texts):

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import sparsetd
-from sparsetd.readers.tables.opening import open_file
+from sparsetd.readers.tables.files.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.preview import preview
+from sparsetd.readers.tables.previews.preview import preview
 from tests.support.logs import ward_log
 
 LOG = ward_log(30)

@@ -13,9 +13,9 @@ import xlsxwriter
 
 import sparsetd
 from sparsetd.errors import MalformedError, TooLargeError
-from sparsetd.readers.tables.opening import open_file
+from sparsetd.readers.tables.files.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.preview import preview
+from sparsetd.readers.tables.previews.preview import preview
 from sparsetd.readers.tables.reading import read_next
 from sparsetd.readers.tables.scratch import Scratch
 from tests.support.files import COMPRESSORS, sheet_rows, workbook, zipped

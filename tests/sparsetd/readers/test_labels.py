@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sparsetd
-from sparsetd.readers.tables import sources
+from sparsetd.readers.tables.files import sources
 from tests.support.batches import read_batches
 
 ZIPS = ["10001", "60601", "94105"]

@@ -8,9 +8,9 @@ import pytest
 
 import sparsetd
 from sparsetd._utils.sorting import stable_order
-from sparsetd.readers.tables.cells import Cells
-from sparsetd.readers.tables.episode_ids import read_episodes
-from sparsetd.readers.tables.periods import Period
+from sparsetd.readers.tables.parsing.cells import Cells
+from sparsetd.readers.tables.parsing.episode_ids import read_episodes
+from sparsetd.readers.tables.timing.periods import Period
 
 
 @pytest.mark.parametrize("scale", [1, 2**50, 2**51, 2**60])

@@ -6,9 +6,9 @@ import pytest
 
 import sparsetd
 from sparsetd.readers.formats import format_of
-from sparsetd.readers.tables.opening import open_file
+from sparsetd.readers.tables.files.opening import open_file
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.preview import TimeUnits, preview
+from sparsetd.readers.tables.previews.preview import TimeUnits, preview
 from sparsetd.report.units import Units
 from tests.support.files import workbook
 

@@ -7,9 +7,9 @@ import pytest
 import sparsetd
 from sparsetd.data.labels import Codebook, positions_among, sorted_order
 from sparsetd.data.layout import Data, Layout
-from sparsetd.readers.tables.cells import Cells, NumberParser
-from sparsetd.readers.tables.scan import Scan
-from sparsetd.readers.tables.stored_ids import with_stored_ids
+from sparsetd.readers.tables.parsing.cells import Cells, NumberParser
+from sparsetd.readers.tables.rows.scan import Scan
+from sparsetd.readers.tables.rows.stored_ids import with_stored_ids
 from tests.support.batches import read_batches
 
 WIDE_12 = "\uff11\uff12"

@@ -11,7 +11,7 @@ import pytest
 
 import sparsetd
 from sparsetd.readers.tables.options import TableOptions
-from sparsetd.readers.tables.until import ends_a_period
+from sparsetd.readers.tables.timing.until import ends_a_period
 from tests.support.batches import read_batches
 
 NEW_YORK = ZoneInfo("America/New_York")

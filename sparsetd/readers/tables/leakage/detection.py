@@ -22,8 +22,8 @@ from sparsetd.readers.tables.leakage.sample import (
     sample_episodes,
 )
 from sparsetd.readers.tables.leakage.totals import episode_totals, match_total
-from sparsetd.readers.tables.scan import Scan
-from sparsetd.readers.tables.steps import Log
+from sparsetd.readers.tables.rows.scan import Scan
+from sparsetd.readers.tables.rows.steps import Log
 
 _MIN_QUANTITY_LEVELS = 4
 """A quantity with fewer values is likely set by design, as a trial's arm sets its doses."""

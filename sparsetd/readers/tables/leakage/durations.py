@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask
-from sparsetd.readers.tables.dates import DAY
 from sparsetd.readers.tables.leakage.ranks import spearman_correlation
 from sparsetd.readers.tables.leakage.sample import MIN_AGREEMENT, MIN_EPISODES, EpisodeSample, Match
+from sparsetd.readers.tables.parsing.dates import DAY
 
 _CLEAR_CORRELATION = 0.7
 _MIN_CORRELATION = 0.4

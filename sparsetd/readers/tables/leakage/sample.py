@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from sparsetd._utils.arrays import Floats, Indices, Mask
-from sparsetd.readers.tables.spacing import is_even
-from sparsetd.readers.tables.steps import Log, Steps
+from sparsetd.readers.tables.rows.spacing import is_even
+from sparsetd.readers.tables.rows.steps import Log, Steps
 
 MIN_EPISODES = 10
 """An equality in fewer episodes may be chance."""

@@ -1,0 +1,1 @@
+"""Which column is the episode, the time, the reward or a feature, judged from the header."""

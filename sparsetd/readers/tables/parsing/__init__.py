@@ -1,0 +1,1 @@
+"""A column's cells as numbers, flags, labels, times or ids."""

@@ -1,0 +1,1 @@
+"""A first look at a table, with a suggested role for each column."""

@@ -1,0 +1,1 @@
+"""One pass over a table's rows, and those rows as steps, sorted by episode and time."""

@@ -1,0 +1,1 @@
+"""Even periods, and how long each episode was under observation."""
