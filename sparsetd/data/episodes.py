@@ -162,7 +162,14 @@ def equal_rows(left: Matrix, right: Matrix) -> Mask:
     if sp.issparse(left) or sp.issparse(right):
         unequal = sp.csr_array(left, dtype=float) != sp.csr_array(right, dtype=float)
         return np.asarray(np.diff(unequal.indptr) == 0)
+    if left.ndim == 2 and left.size and not _may_be_equal(left[:, -1], right[:, -1]).any():
+        return np.zeros(len(left), bool)
     equal = left == right
     if left.dtype.kind == "f" and np.isnan(left.min(initial=0)):  # A blank equals a blank.
         equal |= np.isnan(left) & np.isnan(right)
     return np.asarray(equal.all(axis=1))
+
+
+def _may_be_equal(left: Array, right: Array) -> Mask:
+    """Whether entries are equal, or blank. One column often tells all rows apart."""
+    return np.asarray((left == right) | (left != left))

@@ -124,13 +124,16 @@ class _Returns:
         is_needed = (legs.stops >= n_steps) | (legs.stops == _first_late_step(follow_up))
         valued = np.flatnonzero(legs.goes_on & is_needed[legs.stages])
         returns = cls(problem, follow_up, completion, kaplan_meier, valued, valued)
-        return replace(returns, read=returns._sample())
+        read = returns._sample()
+        return returns if read is valued else replace(returns, read=read)
 
     def _sample(self) -> Indices:
         """A random share p of the valued legs. It adds about `open_weight`²/p of the variance."""
         share = max(
             self.open_weight**2 / _MAX_ADDED_VARIANCE, _MIN_READ_LEGS / max(len(self.valued), 1)
         )
+        if share >= 1:
+            return self.valued
         is_drawn = np.random.default_rng(0).random(len(self.valued)) < share
         return self.valued[is_drawn]
 
@@ -152,11 +155,13 @@ class _Returns:
             endless = f"No episode ends in the later steps. {_advice(self.follow_up)}"
             return self._result(pooled, tail, endless)
 
-        of_pooled, of_drift = self._terms(td_errors, drift)
+        terms, of_drift = self._terms(td_errors, drift)
         credibility = 1.0
         if self.completion:
-            credibility = drift.credibility(of_drift.error(self.problem).standard_error)
-        terms = of_pooled.plus(credibility, of_drift)
+            drift_error = of_drift.error(self.problem).standard_error if of_drift else 0
+            credibility = drift.credibility(drift_error)
+        if of_drift:
+            terms = terms.plus(credibility, of_drift)
         error = terms.error(self.problem)
         require_stable(self.problem, terms.bias_correction, error.standard_error)
 
@@ -213,8 +218,9 @@ class _Returns:
         values = np.zeros(len(legs.stages))
         if self.completion and len(self.read):
             found = self._read(self.read, "phi_next", self.completion.weights)
-            values[self.valued] = found.mean()
-            values[self.read] += (found - found.mean()) * self._inflation
+            mean = found.mean()
+            values[self.valued] = mean
+            values[self.read] = mean + (found - mean) * self._inflation
         return values
 
     @property
@@ -225,38 +231,38 @@ class _Returns:
     def _read(self, chosen: Indices, side: Side, weights: StepWeights) -> Floats:
         """V, as of the stop, of the state before or after the last step of the `chosen` legs."""
         legs = self.kaplan_meier.legs
-        steps = legs.stops[legs.stages[chosen]]
+        steps = legs.ends[chosen]
         return map_rows(self.problem.batches, legs.last_rows[chosen], side, weights.values, steps)
 
-    def _terms(self, td_errors: Floats, drift: Drift) -> tuple[_Terms, _Terms]:
-        """The terms of the error of Σ W·(TD error), and those of the drift's."""
+    def _terms(self, td_errors: Floats, drift: Drift) -> tuple[_Terms, _Terms | None]:
+        """The terms of the error of Σ W·(TD error), and those of the drift's, if it has any."""
         kaplan_meier = self.kaplan_meier
         legs = kaplan_meier.legs
-        # How much each of the two changes with V at the end of each leg.
-        factors = [
-            self._discounts * (weights - legs.following(weights))
-            for weights in (kaplan_meier.weights, drift.gain * drift.is_late * kaplan_meier.weights)
-        ]
-        of_episodes = [
-            kaplan_meier.influence(each) + self._donor_shift(factor)
-            for each, factor in zip((td_errors, drift.gain * drift.residuals), factors, strict=True)
-        ]
-        if not (self.completion and self.open_weight):
-            return _Terms(of_episodes[0], np.empty(0)), _Terms(of_episodes[1], np.empty(0))
-        gradients = sum_rows(
-            self.problem.batches,
-            legs.last_rows[self.read],
-            "phi_next",
-            self.completion.weights.gradient,
-            legs.stops[legs.stages[self.read]],
-            np.column_stack([factor[self.read] for factor in factors]) * self._inflation,
-        )
-        errors = map(self.completion.error, gradients)
-        of_pooled, of_drift = (
-            _Terms(own, error.influence, error.bias_correction)
-            for own, error in zip(of_episodes, errors, strict=True)
-        )
-        return of_pooled, of_drift
+        sums = [(kaplan_meier.weights, td_errors)]
+        if drift.gain:
+            late_weights = drift.gain * drift.is_late * kaplan_meier.weights
+            sums.append((late_weights, drift.gain * drift.residuals))
+        # How much each of the sums changes with V at the end of each leg.
+        factors = [self._discounts * (weights - legs.following(weights)) for weights, _ in sums]
+        terms = [_Terms(kaplan_meier.influence(errors), np.empty(0)) for _, errors in sums]
+        if self.problem.imputed:
+            for each, factor in zip(terms, factors, strict=True):
+                each.of_episodes[:] += self._donor_shift(factor)
+        if self.completion and self.open_weight:
+            gradients = sum_rows(
+                self.problem.batches,
+                legs.last_rows[self.read],
+                "phi_next",
+                self.completion.weights.gradient,
+                legs.ends[self.read],
+                np.column_stack([factor[self.read] * self._inflation for factor in factors]),
+            )
+            errors = map(self.completion.error, gradients)
+            terms = [
+                _Terms(own.of_episodes, error.influence, error.bias_correction)
+                for own, error in zip(terms, errors, strict=True)
+            ]
+        return terms[0], terms[1] if drift.gain else None
 
     def _donor_shift(self, factors: Floats) -> Floats:
         """What moves the noise of each imputed state from its own episode to its donor's."""

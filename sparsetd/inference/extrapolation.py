@@ -165,6 +165,8 @@ def _fan_out(paths: Floats) -> Mask:
 
     `paths` has an axis for the episodes, one for the steps and one for the features.
     """
+    fans_out: Mask = (paths[:, 0] == paths[0, 0]).all(axis=0)
+    paths = paths[:, :, fans_out]
     n_episodes, n_steps, k = paths.shape
     moves = paths - paths[0, 0]
     sizes = np.abs(moves).max(axis=1)
@@ -175,7 +177,8 @@ def _fan_out(paths: Floats) -> Mask:
     needed = min(_MIN_MOVING_EPISODES, n_episodes) if n_steps > 2 else n_episodes
     is_common = (is_alike | (sizes == 0)).all(axis=0) & (np.count_nonzero(sizes, axis=0) >= needed)
     is_equal = (sizes == sizes[0]).all(axis=0)
-    return np.asarray(is_common & ~moves[:, 0].any(axis=0) & (is_equal | (n_steps > 2)))
+    fans_out[fans_out.copy()] = is_common & (is_equal | (n_steps > 2))
+    return fans_out
 
 
 def _rows_at(follow_up: FollowUp, episodes: Indices, steps: Indices) -> Rows:

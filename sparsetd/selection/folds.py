@@ -19,14 +19,12 @@ from sparsetd.selection.lambda_returns import FoldAssignment, LambdaReturns, Ret
 from sparsetd.statistics.group_sums import labelled_sums
 from sparsetd.statistics.groups import assign_folds
 from sparsetd.statistics.moments import Moments, group_moments_of
+from sparsetd.statistics.sufficient import KEPT_FOLD_SEED, MAX_FOLD_MOMENT_FEATURES, N_KEPT_FOLDS
 from sparsetd.systems.base import System
 from sparsetd.systems.dispatch import build_system
 from sparsetd.systems.tall import Products
 
-N_FOLDS = 5
-
-_MAX_MOMENT_FEATURES = 1500
-"""With more columns, the moments of every fold would take too much memory."""
+N_FOLDS = N_KEPT_FOLDS
 
 _MIN_SCORED_SHARE = 0.25
 """If leaving out rows with unseen features would keep no more than this, all rows are scored."""
@@ -193,7 +191,9 @@ class Folds:
         if statistics.group_moments:
             membership = self._fold_of_group == np.arange(N_FOLDS)[:, None]
             return statistics.group_moments.combined(membership.astype(float))
-        if not statistics.moments or statistics.k > _MAX_MOMENT_FEATURES:
+        if statistics.fold_moments and self._problem.options.seed == KEPT_FOLD_SEED:
+            return statistics.fold_moments
+        if not statistics.moments or statistics.k > MAX_FOLD_MOMENT_FEATURES:
             return None
         of_batch = functools.partial(_fold_moments, statistics.features.origin, self._assignment)
         return map_reduce(self._problem.batches, of_batch)

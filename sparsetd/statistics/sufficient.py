@@ -13,9 +13,16 @@ from sparsetd.data.later_rows import rows_after
 from sparsetd.data.shape import Form, form_of
 from sparsetd.data.transitions import Transitions
 from sparsetd.statistics.columns import ColumnStatistics, typical_row
-from sparsetd.statistics.groups import N_GROUPS, Grouping, episode_groups
+from sparsetd.statistics.groups import N_GROUPS, Grouping, assign_folds, episode_groups
 from sparsetd.statistics.moments import Moments, group_moments_of, moments_of
 from sparsetd.statistics.returns import ReturnStatistics
+
+N_KEPT_FOLDS = 5
+KEPT_FOLD_SEED = 0
+"""The folds whose moments are kept: those of cross-validation with the default options."""
+
+MAX_FOLD_MOMENT_FEATURES = 1500
+"""With more columns, the moments of every fold would take too much memory."""
 
 _MAX_GROUP_MOMENT_FEATURES = 500
 """The moments of all groups take 160 MB at this many features, and grow with its square."""
@@ -46,6 +53,8 @@ class SufficientStatistics:
     """Kept for dense data with few enough columns."""
     group_moments: Moments | None
     """The moments of each group, kept where they are much smaller than the rows."""
+    fold_moments: Moments | None = None
+    """Failing those, the moments of each fold. Kept for one batch only, as more rows move folds."""
 
     @property
     def n(self) -> int:
@@ -112,7 +121,11 @@ def accumulate_statistics(
         feature_origin = typical_row(batches[0].phi)
         reward_origin = typical_row(batches[0].rewards[:, None])
     of_batch = functools.partial(
-        _batch_statistics, plan=plan, feature_origin=feature_origin, reward_origin=reward_origin
+        _batch_statistics,
+        plan=plan,
+        feature_origin=feature_origin,
+        reward_origin=reward_origin,
+        is_only_batch=not known and len(shapes) == 1,
     )
     added = map_reduce(new_batches, of_batch, progress=progress)
     return known + added if known else added
@@ -153,6 +166,11 @@ def _is_long(n: int, k: int) -> bool:
     return n >= max(4 * N_GROUPS * k, _MIN_LONG_ROWS)
 
 
+def _has_small_fold_moments(batch: Transitions) -> bool:
+    """Whether the moments of all folds fit in memory and are at most a quarter of the rows."""
+    return batch.k <= min(batch.n / (4 * N_KEPT_FOLDS), MAX_FOLD_MOMENT_FEATURES)
+
+
 def _add_moments(earlier: Moments | None, later: Moments | None) -> Moments | None:
     if earlier is None or later is None:
         return None
@@ -175,13 +193,21 @@ def _batch_statistics(
     plan: _MomentPlan,
     feature_origin: Floats,
     reward_origin: Floats,
+    is_only_batch: bool,
 ) -> SufficientStatistics:
     moments = None
     group_moments = None
+    fold_moments = None
     labels = plan.grouping.labels(batch.episodes.number, batch.episodes.step)
+    group_rows = np.bincount(labels, minlength=N_GROUPS)
     if plan.group_moments:
         group_moments, features = group_moments_of(batch, feature_origin, labels, N_GROUPS)
         moments = group_moments.combined(np.ones(N_GROUPS))
+    elif plan.moments and _has_small_fold_moments(batch):
+        # Also beside other batches, so that its sums round alike whenever they were appended.
+        folds = assign_folds(group_rows, N_KEPT_FOLDS, KEPT_FOLD_SEED).astype(np.int8)[labels]
+        fold_moments, features = group_moments_of(batch, feature_origin, folds, N_KEPT_FOLDS)
+        moments = fold_moments.combined(np.ones(N_KEPT_FOLDS))
     elif plan.moments:
         moments, features = moments_of(batch, feature_origin)
     else:
@@ -191,13 +217,14 @@ def _batch_statistics(
         n_terminated=int(np.count_nonzero(batch.terminated)),
         n_stored=int(batch.phi.size),
         episode_rows=_episode_rows(batch),
-        group_rows=np.bincount(labels, minlength=N_GROUPS),
+        group_rows=group_rows,
         features=features,
         rewards=ColumnStatistics.of(batch.rewards[:, None], reward_origin),
         returns=ReturnStatistics.of(batch),
         arrivals=_successor_only_columns(batch, zero_in_phi=features.largest == 0),
         moments=moments,
         group_moments=group_moments,
+        fold_moments=fold_moments if is_only_batch else None,
     )
 
 

@@ -19,11 +19,11 @@ from sparsetd_storage.files.bundle import (
     Draft,
     damaged_files,
     is_intact,
-    read_bundle,
     sync_folder,
     write_bundle,
 )
 from sparsetd_storage.files.cache import FolderCache
+from sparsetd_storage.files.recent import recent_bundles
 
 WRONG_ARRAYS_MESSAGE = (
     "The arrays of this database are somewhere else; set SPARSETD_ARRAY_URL to where they are, and "
@@ -262,10 +262,10 @@ def open_batch(path: Path, name: str, digest: str | None, with_states: bool) -> 
     """
     if not with_states:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            return batch_from_arrays(read_bundle(path))
+            return batch_from_arrays(recent_bundles.read(path))
     if not is_intact(path, digest):
         raise _damaged_error(path, name)
-    return batch_from_arrays(read_bundle(path))
+    return batch_from_arrays(recent_bundles.read(path))
 
 
 def _damaged_error(path: Path, name: str) -> DamagedError:

@@ -36,6 +36,7 @@ _NESTED_TYPES: dict[str, type] = {
     "returns": ReturnStatistics,
     "moments": Moments,
     "group_moments": Moments,
+    "fold_moments": Moments,
 }
 """The fields of `SufficientStatistics` that have fields of their own, saved as "outer.inner"."""
 

@@ -1,6 +1,6 @@
 """Dates as people write them, as seconds since 1970.
 
-The set of spellings is fixed; docs/tables.md lists it.
+The set of spellings is fixed; docs/files.md lists it.
 """
 
 import datetime
