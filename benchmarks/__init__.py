@@ -1,1 +1,1 @@
-"""The product beside its peers. `make bench` runs these; docs/performance.md has the results."""
+"""The product beside its peers, by `make bench`. See docs/performance.md and docs/accuracy.md."""

@@ -8,28 +8,34 @@ import numpy
 import scipy
 from threadpoolctl import threadpool_info
 
-SECTIONS = (
-    "paths",
-    "service",
+SPEED = (
+    "default_fit",
     "tables",
+    "logs",
+    "lspi",
+    "features",
+    "startup",
+    "service",
+    "scale",
+    "paths",
     "predictions",
     "feeds",
-    "scale",
-    "sizes",
-    "hard_cases",
-    "selection",
-    "coverage",
-    "segments",
-    "logged_value",
-    "state_values",
-    "untuned",
-    "policies",
-    "policy_gains",
-    "untuned_policies",
-    "lspi",
     "pages",
     "cluster",
 )
+ACCURACY = (
+    "hard_cases",
+    "selection",
+    "coverage",
+    "logged_value",
+    "segments",
+    "state_values",
+    "untuned",
+    "policy_gains",
+    "untuned_policies",
+    "policies",
+)
+SECTIONS = SPEED + ACCURACY
 
 
 def main(names):

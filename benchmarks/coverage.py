@@ -60,6 +60,8 @@ def off_policy_draw(seed):
     ).policy_value
     return [
         np.subtract([figure.estimate, *figure.interval], truth)
+        if figure and figure.interval
+        else np.full(3, np.nan)
         for figure, truth in ((found, value), (found.difference, value - logged))
     ]
 
@@ -67,7 +69,9 @@ def off_policy_draw(seed):
 def interval_rows(name, fits, draw):
     results = np.array(over_seeds(draw, DRAWS))
     for fit, (errors, low, high) in zip(fits, results.transpose(1, 2, 0), strict=True):
-        covered, widths, ideal = (low <= 0) & (high >= 0), high - low, 2 * 1.96 * errors.std()
+        covered = (low <= 0) & (high >= 0)
+        widths = high - low
+        ideal = 2 * 1.96 * np.nanstd(errors)
         row(
             name,
             fit,

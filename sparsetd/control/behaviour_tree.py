@@ -221,7 +221,8 @@ def _bin_scores(scores: Floats, counts: Floats) -> Indices:
     centred /= np.where(is_constant, np.inf, bin_widths)
     # The edges are irrational, so that no round value lies on one.
     centred += _N_BINS / 2 + np.pi / 100
-    return np.clip(centred, 0, _N_BINS - 1, out=centred).astype(np.uint8)
+    bins: Indices = np.clip(centred, 0, _N_BINS - 1, out=centred).astype(np.uint8)
+    return bins
 
 
 def _histograms(bins: Indices, actions: Indices, counts: Floats, n_actions: int) -> Array:

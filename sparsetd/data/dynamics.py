@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsetd._utils.arrays import Floats, Mask, reciprocal, row_slices
 from sparsetd._utils.threads import thread_map
+from sparsetd.data.views import RowView
 
 _LABELS_A_COLUMN = 20
 """The commonest labels of a category that the regression tells apart."""
@@ -69,7 +70,7 @@ class Dynamics:
             j for j in columns if self._discrete[j] or len(np.unique(self._states[:, j])) <= most
         ]
 
-    def matching_scores(self, states: Floats) -> Floats:
+    def matching_scores(self, states: RowView) -> Floats:
         """A few coordinates in which states are near if their predicted next states are."""
         blocks = row_slices(len(states), len(self._axes), cells=_CACHED_CELLS)
         scores = thread_map(

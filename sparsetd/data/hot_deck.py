@@ -72,7 +72,8 @@ class Rows:
         return Rows(RowView(self.states.states, self.states.rows[picks]), *others)
 
     def column(self, j: int) -> Floats:
-        return self.states.states[self.states.rows, j]
+        values: Floats = self.states.states[self.states.rows, j]
+        return values
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,8 @@ def _near_cells(
     own_strata, their_strata = np.split(strata, [len(recipients)])
 
     def points(rows: Rows, strata: Indices) -> Floats:
-        return np.column_stack([dynamics.matching_scores(rows.states), 1e4 * strata])
+        scores = dynamics.matching_scores(rows.states)
+        return np.column_stack([scores, 1e4 * strata])
 
     tree = KDTree(points(candidates, their_strata), balanced_tree=False, compact_nodes=False)
     ranks = list(range(1, min(_NEIGHBOURS, len(cells)) + 1))

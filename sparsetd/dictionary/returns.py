@@ -91,7 +91,8 @@ class Returns:
         """The weights whose TD errors are orthogonal to the `instruments`."""
         matrix = instruments @ features.phi.T - self.gamma * (instruments @ features.phi_next.T)
         matrix += _RIDGE * len(self.rows) * np.eye(len(matrix))
-        return np.linalg.lstsq(matrix, instruments @ self.rows.rewards)[0]
+        weights: Floats = np.linalg.lstsq(matrix, instruments @ self.rows.rewards)[0]
+        return weights
 
     def _evaluate(self, features: _Features, instruments: Floats) -> tuple[Floats, Floats]:
         """The value and the TD error of each row under those weights."""

@@ -89,7 +89,8 @@ class Shortlister:
         inverse = np.linalg.pinv(correlations, _SINGLE_ROUNDING / 100, hermitian=True)
         spanned = products[0] ** 2 + (products[1:] * (inverse @ products[1:])).sum(axis=0)
         new_squares = squares - spanned
-        return np.where(new_squares > _SINGLE_ROUNDING * squares, new_squares, 0)
+        kept: Floats = np.where(new_squares > _SINGLE_ROUNDING * squares, new_squares, 0)
+        return kept
 
 
 def _best(

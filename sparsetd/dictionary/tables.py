@@ -47,7 +47,7 @@ class FactorBlock:
 
     def sums_of_squares(self, weights: Floats) -> Floats:
         single = weights.astype(np.float32)
-        parts = row_slices(*self.values.shape, _CACHED_CELLS)
+        parts = row_slices(len(self.values), self.values.shape[1], _CACHED_CELLS)
         return np.concatenate([np.vecdot(np.square(self.values[part]), single) for part in parts])
 
 
@@ -72,7 +72,10 @@ class FactorTable:
 
     def joined(self, by_block: Sequence[Floats]) -> Floats:
         """Arrays with a last axis for each block's factors, as one in the order of `factors`."""
-        return np.concatenate(by_block, axis=-1, dtype=float).take(self._positions, axis=-1)
+        whole: Floats = np.concatenate(by_block, axis=-1, dtype=float).take(
+            self._positions, axis=-1
+        )
+        return whole
 
     def is_new(self, term: Term) -> bool:
         """Whether the tier before could not have given the term."""

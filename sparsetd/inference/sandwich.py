@@ -179,7 +179,8 @@ class SandwichEstimator:
         if size <= self.system.block_limit and len(vectors) >= _MIN_VECTORS_PER_COLUMN * size:
             inverse = solve(np.eye(size))
             if np.abs(inverse).max(initial=0) < _MAX_INVERSE_ENTRY:
-                return vectors @ _on_all_columns(lstd, inverse)
+                solved: Floats = vectors @ _on_all_columns(lstd, inverse)
+                return solved
         return _on_all_columns(lstd, solve(vectors))
 
     def _estimate_influence(self, columns: Indices) -> Influence:

@@ -83,7 +83,7 @@ class Scores:
         shift = self._standardizer.shift[columns]
         if shift.any():
             totals = errors @ np.ones(errors.shape[1])
-            for rows in row_slices(*scores.shape, cells=_CACHED_ENTRIES):
+            for rows in row_slices(len(scores), scores.shape[1], cells=_CACHED_ENTRIES):
                 scores[rows] -= totals[rows, None] * shift
         scores *= self._standardizer.scale[columns]
         return scores

@@ -75,7 +75,8 @@ class GroupSums:
             return sums
         membership = np.zeros((len(self.sizes), len(finer.sizes)))
         membership[self._merged_groups, finer._merged_groups] = 1
-        return membership @ sums
+        merged: Floats = membership @ sums
+        return merged
 
     def _map_reduce(self, values: Callable[[Transitions], Floats]) -> Floats:
         """The sums for v = `values(batch)`, computed in whichever process opens the batch."""

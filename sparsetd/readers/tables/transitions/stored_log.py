@@ -119,9 +119,10 @@ def entries_or_blanks(stored: StoredLog | None, serials: Indices) -> LoggedEpiso
         }
     )
     if stored is None:
-        repeated = {
+        repeated: dict[str, Array] = {
             name: constant(entry[0], len(serials)) for name, entry in blank.arrays().items()
         }
-        return LoggedEpisodes(**repeated | {"serial": serials})
+        repeated["serial"] = serials
+        return LoggedEpisodes(**repeated)
     entries = LoggedEpisodes.concatenate([stored.episodes, blank])
     return replace(entries[np.minimum(serials, len(entries) - 1)], serial=serials)
