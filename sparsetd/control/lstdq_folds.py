@@ -24,27 +24,27 @@ class LstdqFolds(Folds):
         self._block_standardizer = problem.standardizer
         self._mdp = problem.training.mdp
         self._fold_of_row = self._fold_of_group[self._mdp.data.groups]
-        self._fold_moments: list[FoldMoments] = []
+        self._block_moments: list[FoldMoments] = []
         is_held_out = [self._fold_of_row == fold for fold in range(N_FOLDS)]
         moments = problem.training.task.moments
         if moments.are_compact:
             moments.cross(self._policy)  # Each fold starts from this.
-            self._fold_moments = [FoldMoments(moments, mask) for mask in is_held_out]
-            self._held_out_mdps = [each.held_out.mdp for each in self._fold_moments]
+            self._block_moments = [FoldMoments(moments, mask) for mask in is_held_out]
+            self._held_out_mdps = [each.held_out.mdp for each in self._block_moments]
         else:
             self._held_out_mdps = [self._mdp.subset(mask) for mask in is_held_out]
 
     def training(self, fold: int) -> System:
         moments: BlockMoments
-        if self._fold_moments:
-            moments = self._fold_moments[fold]
+        if self._block_moments:
+            moments = self._block_moments[fold]
         else:
             moments = BlockMoments(self._mdp.subset(self._fold_of_row != fold))
         return Lstdq(design_of(moments, self._block_standardizer)).system(self._policy)
 
     def held_out(self, fold: int, weights: Matrix) -> HeldOutProducts:
         """PᵀP, PᵀD and PᵀR on the rows of `fold`, for the models in the rows of CSR `weights`."""
-        if self._fold_moments and self._weights_of_one is not None:
+        if self._block_moments and self._weights_of_one is not None:
             return self._held_out_by_moments(fold, weights, self._weights_of_one)
         return self._held_out_by_rows(fold, weights)
 
@@ -62,7 +62,7 @@ class LstdqFolds(Folds):
 
     def _held_out_by_moments(self, fold: int, weights: Matrix, one: Floats) -> HeldOutProducts:
         """P is a linear map of X, given the weights `one` of its constant."""
-        moments = self._fold_moments[fold].held_out
+        moments = self._block_moments[fold].held_out
         level = self._problem.constant_value
         td_matrix = moments.td_matrix(self._policy)
         target = moments.reward_products - level * (td_matrix @ one)

@@ -64,7 +64,7 @@ class EvaluationStates:
         features = _term_values(terms, values)
 
         is_table = recorded.is_local and data.states.tabular
-        numbers = np.zeros(len(values), np.int64)
+        numbers: Indices = np.zeros(len(values), np.int64)
         if recorded.is_local:
             numbers = _of_states(data.states.current, data.states.next, following)
             local = sp.csr_array(data.states.features[numbers] * np.sqrt(data.n_rows))

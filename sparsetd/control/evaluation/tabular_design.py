@@ -58,7 +58,8 @@ class TabularDesign(Design):
         def q(w: Floats, states: Indices, actions: Indices) -> Floats:
             pairs, is_known = self._find(states, actions)
             past = self._states.features[np.ix_(states, self._past)] @ w[len(self._keys) :]
-            return np.where(is_known, w[pairs] + past, 0)
+            values: Floats = np.where(is_known, w[pairs] + past, 0)
+            return values
 
         return [functools.partial(q, w) for w in weights]
 
